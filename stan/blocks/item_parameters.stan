@@ -1,0 +1,11 @@
+vector[n_free_theta_sd] theta_sd_raw;
+vector[n_free_testlet_sd] testlet_sd_raw;
+vector[use_priors * R] difficulty_mean_raw;
+vector[use_priors * R] difficulty_sd_raw;
+vector[I] difficulty_raw;
+vector[use_priors * (S > 0)] slope_sd_raw;
+vector[S] slope_raw;
+vector[B] bend_raw;
+vector[L] level_raw;
+vector[n_varying_levels] dispersion_sd_raw;
+vector[E] deviation_raw;

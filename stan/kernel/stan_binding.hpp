@@ -1,0 +1,101 @@
+// Stan's user header for marginal.stan: hands the kernel plain arrays and Stan its gradient.
+#pragma once
+#include <stan/math.hpp>
+
+#include <algorithm>
+#include <cstdlib>
+#include <string_view>
+
+#include "kernel.hpp"
+
+namespace irt_kernel {
+
+// The fastest build that this CPU runs. IRT_STAN_KERNEL=avx2 or portable asks for a plainer one.
+inline Integrate* fastest_kernel() {
+#ifdef __x86_64__
+  const char* setting = std::getenv("IRT_STAN_KERNEL");
+  const std::string_view limit = setting ? setting : "";
+  if (limit == "portable" || !__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma"))
+    return integrate_portable;
+  return limit != "avx2" && __builtin_cpu_supports("avx512f") ? integrate_avx512 : integrate_avx2;
+#else
+  return integrate_portable;
+#endif
+}
+
+// From Stan's arena, which keeps its pages between gradients. Aligned to a cache line.
+inline double* scratch(size_t n) {
+  double* block = stan::math::ChainableStack::instance_->memalloc_.alloc_array<double>(n + 8);
+  return block + (64 - reinterpret_cast<uintptr_t>(block) % 64) % 64 / sizeof(double);
+}
+
+inline Workspace make_workspace(const Design& design) {
+  size_t testlet_nodes = 0;
+  for (int t = 1; t < design.n_groups; t++)
+    testlet_nodes +=
+        size_t(design.group_start[t + 1] - design.group_start[t]) * design.group_nodes[t];
+  const size_t cells = design.group_start[design.n_groups];
+  const size_t curves = cells * design.group_nodes[0];
+  const size_t widest = *std::max_element(design.group_nodes, design.group_nodes + design.n_groups);
+  const size_t band = 2 * (design.reach + kStrip) + 1;
+  return {scratch(testlet_nodes),   scratch(curves), scratch(curves), scratch(cells),
+          scratch(kBatch * widest), scratch(widest), scratch(band),   scratch(band)};
+}
+
+template <class Tuple>
+ColumnSums column_sums(const Tuple& sums) {
+  return {std::get<0>(sums).data(), std::get<1>(sums).data(), std::get<2>(sums).data()};
+}
+
+}  // namespace irt_kernel
+
+namespace marginal_model_namespace {
+
+template <class Table, class Effect, class Prior, class Groups, class Sums, class Persons>
+stan::return_type_t<Table, Effect, Prior> integrate_persons(
+    const Table& table, const Effect& effect, const Prior& prior, const Groups& groups,
+    const Sums& forms, const Sums& cells, const std::vector<int>& form, const Persons& persons,
+    std::ostream*) {
+  using namespace irt_kernel;
+  using namespace stan::math;
+  const Design design{int(std::get<0>(groups).size()),
+                      std::get<0>(groups).data(),
+                      std::get<1>(groups).data(),
+                      column_sums(forms),
+                      column_sums(cells),
+                      form.data(),
+                      int(std::get<2>(persons).size()),
+                      std::get<0>(persons).data(),
+                      std::get<1>(persons).data(),
+                      std::get<2>(persons).data(),
+                      std::get<3>(persons).data(),
+                      int(effect.rows()) - 1};
+  const Eigen::MatrixXd effect_value = value_of(effect), prior_value = value_of(prior);
+  Eigen::MatrixXd effect_gradient = Eigen::MatrixXd::Zero(effect.rows(), effect.cols());
+  Eigen::MatrixXd log_prior_gradient = Eigen::MatrixXd::Zero(prior.rows(), prior.cols());
+  auto result = make_partials_propagator(table, effect, prior);
+
+  double total;
+  {
+    const nested_rev_autodiff returns_scratch_on_exit;
+    Eigen::Map<Eigen::VectorXd> table_value(scratch(table.size()), table.size());
+    Eigen::Map<Eigen::VectorXd> table_gradient(scratch(table.size()), table.size());
+    table_value = value_of(table);
+    table_gradient.setZero();
+    total = fastest_kernel()(
+        design, {table_value.data(), effect_value.data(), prior_value.data()},
+        {table_gradient.data(), effect_gradient.data(), log_prior_gradient.data()},
+        make_workspace(design));
+    if constexpr (!stan::is_constant<Table>::value) {
+      // Element by element: assigning the whole would move it into memory about to be returned.
+      std::copy_n(table_gradient.data(), table.size(), partials<0>(result).data());
+    }
+  }
+  if constexpr (!stan::is_constant<Table>::value) {
+    partials<1>(result) = effect_gradient;
+    partials<2>(result) = (log_prior_gradient.array() / prior_value.array().max(1e-300)).matrix();
+  }
+  return result.build(total);
+}
+
+}  // namespace marginal_model_namespace
