@@ -1,0 +1,82 @@
+# `make demo` and `make test` need only make and some python3 (3.10 or later, with venv).
+PYTHON ?= python3
+BIN := .venv/bin
+UV := .tools/bin/uv
+RUNS := $(patsubst runs/%/run.toml,%,$(wildcard runs/*/run.toml))
+
+.PHONY: help env test lint lock bench reports $(RUNS)
+.DELETE_ON_ERROR:
+
+help:
+	@echo "make demo      simulate a small battery, fit it, and say where the report is"
+	@echo "make test      run the tests, real Stan fits among them"
+	@echo "make lint      check style, types and layers"
+	@echo "make NAME      carry out runs/NAME, one of: $(RUNS)"
+	@echo "make reports   rebuild the report of every finished run"
+	@echo "make bench     time the full-size battery against a textbook Stan model"
+	@echo "make env       only set up .venv"
+	@echo "make lock      renew requirements.lock from pyproject.toml"
+
+env: .venv/ready
+
+$(UV):
+	$(PYTHON) -m venv .tools
+	.tools/bin/python -m pip install --quiet "uv>=0.8" "py-rattler>=0.30"
+
+# Uses this Python if it is new enough, and else fetches one from conda-forge.
+define FIND_PYTHON
+import asyncio, pathlib, sys
+import rattler
+
+async def fetch(prefix):
+    detected = rattler.VirtualPackage.detect()
+    records = await rattler.solve(["conda-forge"], ["python=3.13"], virtual_packages=detected)
+    await rattler.install(records, prefix, show_progress=False)
+
+if sys.version_info >= (3, 12):
+    print(sys.executable)
+else:
+    prefix = pathlib.Path(".tools/python").absolute()
+    asyncio.run(fetch(prefix))
+    print(prefix / "bin" / "python")
+endef
+
+$(BIN)/python: export FIND_PYTHON := $(FIND_PYTHON)
+$(BIN)/python: | $(UV)
+	python="$$(.tools/bin/python -c "$$FIND_PYTHON")" && $(UV) venv --quiet --clear --python "$$python" .venv
+
+.venv/ready: pyproject.toml requirements.lock | $(BIN)/python $(UV)
+	$(UV) pip install --quiet --compile-bytecode --python $(BIN)/python -r requirements.lock -e .
+	touch $@
+
+lock: | $(BIN)/python $(UV)
+	$(UV) pip compile --quiet --python $(BIN)/python --universal --python-version 3.12 \
+		--no-annotate --custom-compile-command "make lock" --group dev pyproject.toml -o requirements.lock
+
+test: env
+	$(BIN)/irt-stan setup
+	$(BIN)/python -m pytest
+
+lint: env
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+bench: env
+	$(BIN)/python -m benchmarks.battery
+
+# An example run makes its data with the irt-stan command in its make-data.txt.
+runs/%/responses.csv: runs/%/make-data.txt | env
+	$(BIN)/irt-stan $$(cat $<) --out runs/$* --force
+
+define RUN_RULE
+$(1): env $(if $(wildcard runs/$(1)/make-data.txt),runs/$(1)/responses.csv)
+	$(BIN)/irt-stan run runs/$(1)
+endef
+$(foreach run,$(RUNS),$(eval $(call RUN_RULE,$(run))))
+
+reports: env
+	@for summary in runs/*/out/summary.json; do \
+		[ ! -f "$$summary" ] || $(BIN)/irt-stan report "$${summary%/out/summary.json}" || exit; \
+	done

@@ -1,0 +1,33 @@
+"""Array types and helpers that several layers share."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+type Floats = NDArray[np.floating[Any]]
+type Ints = NDArray[np.integer[Any]]
+type Mask = NDArray[np.bool_]
+
+
+def distinct_rows(matrix: sparse.csr_array) -> tuple[Ints, Ints]:
+    """The first row of each kind, in order of appearance, and every row's kind.
+
+    Rows are told apart by two random projections, which differ unless the rows agree to rounding.
+    """
+    matrix.sort_indices()
+    projections = np.random.default_rng(0).normal(size=(matrix.shape[1], 2))
+    signature = np.ascontiguousarray(matrix @ projections).view(np.complex128)[:, 0]
+    _, first, kind = np.unique(signature, return_index=True, return_inverse=True)
+    order = np.argsort(first)
+    return first[order], np.argsort(order)[kind]
+
+
+def sum_by(group: Ints, values: Floats, n_groups: int) -> Floats:
+    return np.bincount(group, values, n_groups).astype(float, copy=False)
+
+
+def starts(lengths: Ints | list[int]) -> Ints:
+    """Where each of some consecutive runs begins, and where the last ends."""
+    return np.concatenate([[0], np.cumsum(lengths)]).astype(np.intp)

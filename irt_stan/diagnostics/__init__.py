@@ -1,0 +1,1 @@
+"""Judgements of a fit: draws or tables in, tables and verdicts out."""

@@ -1,0 +1,1 @@
+"""Stan data, engines and methods. `fitting.fit` is the way in."""

@@ -1,0 +1,64 @@
+"""NUTS that samples on until the gate is passed, and takes smaller steps if it diverges."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from irt_stan.estimation.stan import Chains, Program, joined
+from irt_stan.model.fit import Fit
+from irt_stan.progress import log
+from irt_stan.spec import FitSettings
+
+_TARGETS = (0.8, 0.95, 0.99)
+
+
+def sample_until_converged(
+    program: Program,
+    settings: FitSettings,
+    start: dict[str, Any],
+    conclude: Callable[[Chains, bool], Fit | None],
+) -> Fit:
+    """
+    Args:
+        start: cmdstanpy's options for the first run of the chains.
+        conclude: makes the Fit. Unless told that these draws are the last, it may instead give
+            None, to spare the work on draws that it can already see have not converged.
+    """
+    targets = (settings.target_acceptance,) if settings.target_acceptance else _TARGETS
+    common = {"max_treedepth": settings.max_treedepth}
+    for restarts, target in enumerate(targets):
+        log.info("Sampling %d chains of %d draws", settings.chains, settings.draws)
+        chains = program.sample(
+            settings.chains, settings.draws, adapt_delta=target, **start, **common
+        )
+        while not (diverged := chains.stats["diverging"].any()) or target == targets[-1]:
+            more = min(settings.draws, settings.max_draws - chains.stats["lp"].shape[1])
+            last = bool(diverged or more <= 0)
+            fit = conclude(chains, last)
+            if fit and (last or fit.verdict.converged):
+                figures = fit.verdict.figures | {"target_acceptance": target, "restarts": restarts}
+                return replace(fit, verdict=replace(fit.verdict, figures=figures))
+            log.info("Not converged yet: sampling %d more draws a chain", more)
+            chains = _extended(program, chains, more, common)
+        log.info("%d transitions diverged: starting again with smaller steps",
+                 chains.stats["diverging"].sum())  # fmt: skip
+    raise AssertionError("the last target always ends in a fit")
+
+
+def _extended(program: Program, chains: Chains, draws: int, options: dict[str, Any]) -> Chains:
+    more = program.sample(
+        len(chains.last),
+        draws,
+        inits=chains.last,
+        step_size=chains.step_size,
+        inv_metric=chains.inv_metric,
+        iter_warmup=0,
+        adapt_engaged=False,
+        **options,
+    )
+    return replace(
+        chains,
+        draws=joined([chains.draws, more.draws], axis=1),
+        stats=joined([chains.stats, more.stats], axis=1),
+        last=more.last,
+    )

@@ -1,0 +1,142 @@
+"""The data of stan/blocks/item_data.stan, which every program takes."""
+
+from typing import Any
+
+import numpy as np
+
+from irt_stan.arrays import Floats, sum_by
+from irt_stan.estimation.sketch import Sketch
+from irt_stan.model.fit import Draws
+from irt_stan.model.problem import CLOSED, FIXED, Problem
+from irt_stan.spec import Priors
+
+type StanData = dict[str, Any]
+
+
+def item_data(problem: Problem, sketch: Sketch) -> StanData:
+    return (
+        _priors(problem)
+        | _latent_sds(problem, sketch)
+        | _items(problem, sketch)
+        | _dispersions(problem, sketch)
+    )
+
+
+def _priors(problem: Problem) -> StanData:
+    priors = problem.priors or Priors()
+    data: StanData = {
+        f"{name}_prior": [prior.location, prior.scale]
+        for name, prior in priors
+        if not name.endswith("_scale")
+    }
+    return data | {
+        "use_priors": int(problem.priors is not None),
+        "step_prior_scale": priors.step_scale,
+        "testlet_sd_prior_scale": priors.testlet_sd_scale,
+    }
+
+
+def _latent_sds(problem: Problem, sketch: Sketch) -> StanData:
+    structure = problem.structure
+    standardised = bool((problem.items.slope != FIXED).all())
+    # Under priors, the typical size of free slopes is learnt as theta's SD on the logit scale.
+    free = structure.theta_sd is None or (standardised and problem.priors is not None)
+    is_free = structure.sd_index != FIXED
+    index, n_free = structure.sd_index[is_free], structure.n_free_sds
+    effects = np.bincount(problem.effects.testlet, minlength=len(is_free))[is_free]
+    return {
+        "n_free_theta_sd": int(free),
+        "theta_sd_guess": sketch.parameters.theta_sd
+        if free or standardised
+        else structure.theta_sd,
+        "theta_sd_scale": len(problem.persons) ** -0.5,
+        "standard_theta_sd": structure.theta_sd if standardised else 0,
+        "T": len(is_free),
+        "n_free_testlet_sd": n_free,
+        "n_fixed_testlet_sd": (~is_free).sum(),
+        "fixed_testlet_sd": structure.fixed_sd[~is_free],
+        "testlet_sd_index": np.where(is_free, structure.sd_index + 1, n_free + np.cumsum(~is_free)),
+        "testlet_sd_guess": sum_by(index, sketch.parameters.testlet_sd[is_free], n_free)
+        / np.bincount(index),
+        "testlet_sd_scale": 1.5 / np.sqrt(sum_by(index, 1.0 * effects, n_free) + 4),
+    }
+
+
+def _items(problem: Problem, sketch: Sketch) -> StanData:
+    items = problem.items
+    return {
+        "I": len(items.names),
+        "R": len(items.rule_names),
+        "rule": items.rule + 1,
+        "difficulty_mean_guess": sketch.difficulty_mean,
+        "difficulty_sd_guess": sketch.difficulty_sd,
+        "rule_scale": np.bincount(items.rule) ** -0.5,
+        "pivot": sketch.pivot,
+        "pivot_eta_guess": sketch.pivot_eta,
+        "pivot_eta_information": sketch.pivot_eta_information,
+        "S": len(sketch.slope_information),
+        "slope_index": items.slope + 2,
+        "slope_information": sketch.slope_information,
+        "B": len(sketch.bend_scale),
+        "max_categories": items.bend.shape[1],
+        "categories": np.where(items.categories > 2, items.categories, 0),
+        "bend_index": np.select(
+            [items.bend == FIXED, items.bend == CLOSED], [1, 2], items.bend + 3
+        ).ravel(order="F"),
+        "bend_guess": sketch.parameters.bend,
+        "bend_scale": sketch.bend_scale,
+    }
+
+
+def _dispersions(problem: Problem, sketch: Sketch) -> StanData:
+    dispersions = problem.items.dispersions
+    level, pooled = dispersions.level, dispersions.pool != FIXED
+    n_responses = np.bincount(dispersions.of_item[problem.item] + 1, minlength=len(level) + 1)[1:]
+    # Each item of a pool tells of the level only as much as the items are alike.
+    level_information = sum_by(
+        level, np.where(pooled, np.minimum(n_responses, 5.0), n_responses), 0
+    )
+    return {
+        "L": len(dispersions.level_priors),
+        "level_prior_location": [prior.location for prior in dispersions.level_priors],
+        "level_prior_scale": [prior.scale for prior in dispersions.level_priors],
+        "level_guess": sum_by(level, np.log(sketch.parameters.dispersion), 0) / np.bincount(level),
+        "level_scale": level_information**-0.5,
+        "n_varying_levels": len(dispersions.pool_names),
+        "E": pooled.sum(),
+        "deviation_pool": dispersions.pool[pooled] + 1,
+        "deviation_information": 1.0 * n_responses[pooled],
+        "D": len(level),
+        "dispersion_level": level + 1,
+        "dispersion_deviation": np.where(pooled, np.cumsum(pooled) + 1, 1),
+        "dispersion_index": dispersions.of_item + 2,
+    }
+
+
+def values_without_priors(data: StanData, raw: dict[str, Floats]) -> Draws:
+    """What stan/blocks/item_values.stan makes of raw coordinates, a row each, under `mml`.
+
+    Standard errors need this map's derivatives, which CmdStan does not give.
+    """
+    n_rows = len(raw["difficulty_raw"])
+
+    def coordinates(name: str) -> Floats:
+        return raw.get(f"{name}_raw", np.empty((n_rows, 0)))
+
+    log_ratio = data["theta_sd_scale"] * coordinates("theta_sd").sum(axis=1, keepdims=True)
+    logit_theta_sd = data["theta_sd_guess"] * np.exp(log_ratio)
+    unit = logit_theta_sd / data["standard_theta_sd"] if data["standard_theta_sd"] else 1
+    signed = data["testlet_sd_guess"] + data["testlet_sd_scale"] * coordinates("testlet_sd")
+    testlet_sds = np.hstack([np.abs(signed) / unit, np.tile(data["fixed_testlet_sd"], (n_rows, 1))])
+    slope = np.exp(coordinates("slope") / np.sqrt(data["slope_information"]))
+    a = np.insert(slope, 0, 1, axis=1)[:, data["slope_index"] - 1]
+    offset = coordinates("difficulty") / np.sqrt(data["pivot_eta_information"])
+    level = data["level_guess"] + data["level_scale"] * coordinates("level")
+    return {
+        "theta_sd": logit_theta_sd / unit,
+        "testlet_sd": testlet_sds[:, data["testlet_sd_index"] - 1],
+        "difficulty": (data["pivot"] + (offset - data["pivot_eta_guess"]) / a) / unit,
+        "slope": slope * unit,
+        "bend": data["bend_guess"] + data["bend_scale"] * coordinates("bend"),
+        "dispersion": np.exp(level)[:, data["dispersion_level"] - 1],
+    }

@@ -1,0 +1,152 @@
+"""`hmc` on the marginal engine: NUTS from the mode with its curvature as metric, then persons."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from irt_stan.arrays import Floats, sum_by
+from irt_stan.diagnostics.gate import judge
+from irt_stan.estimation.hmc import sample_until_converged
+from irt_stan.estimation.marginal import Marginal, flattened, unflattened
+from irt_stan.estimation.stan import Chains, Mode, running
+from irt_stan.model.condition import condition
+from irt_stan.model.estimate import summarise
+from irt_stan.model.fit import Fit, each_draw, parameters_of, with_derived, without_empty
+from irt_stan.model.problem import FIXED, Parameters, Problem
+from irt_stan.progress import log
+from irt_stan.spec import FitSettings
+
+_STEP_SIZE_WARMUP = 50
+_FULL_WARMUP = 200
+# Beyond this, Stan's factorising of a dense metric at every draw costs more than the metric saves.
+_MOST_DENSE_PARAMETERS = 1200
+_LEAST_CURVATURE = 0.02
+_SDS_COVERED = 2.5
+_DRAWS_CHECKED = 6
+
+
+def sample_marginally(problem: Problem, settings: FitSettings) -> Fit:
+    with running("marginal", settings.seed, settings.timeout) as program:
+        engine = Marginal(problem, program, settings.grid_tolerance)
+        mode = engine.find_mode()
+        start, covariance = _start(engine, mode, settings)
+        cases = _plausible_cases(engine, mode, np.sqrt(np.diag(covariance)))
+        engine.fit_grid_to(cases)
+        for last_grid in (False, True):
+            fit = sample_until_converged(
+                program,
+                settings,
+                start,
+                lambda chains, last: _conclude(engine, settings, chains, last),
+            )
+            checked = _draws_to_check(fit)
+            error = max(engine.grid_error(case) for case in checked)
+            if error <= settings.grid_tolerance or last_grid:
+                break
+            log.info("The draws outran the grid: starting again on a better one")
+            engine.fit_grid_to(cases + checked)
+    return replace(fit, verdict=fit.verdict.with_grid_error(error, settings.grid_tolerance))
+
+
+def _start(engine: Marginal, mode: Mode, settings: FitSettings) -> tuple[dict[str, Any], Floats]:
+    """cmdstanpy's options, and the covariance that the raw parameters are expected to have."""
+    centre = flattened(mode.point)
+    noise = np.random.default_rng(settings.seed).normal(size=(settings.chains, len(centre)))
+    if len(centre) > _MOST_DENSE_PARAMETERS:
+        covariance = root = np.eye(len(centre))
+        options: dict[str, Any] = {"iter_warmup": settings.warmup or _FULL_WARMUP}
+    else:
+        curvature = engine.program.curvature(mode)[1]
+        sds = unflattened(mode.point, np.arange(len(centre))).get("testlet_sd_raw", [])
+        curvature[sds, sds] = np.maximum(curvature[sds, sds], _wall_curvature(engine))
+        strength, directions = np.linalg.eigh(curvature)
+        root = directions / np.sqrt(np.maximum(np.abs(strength), _LEAST_CURVATURE))
+        covariance = root @ root.T
+        warmup = settings.warmup or _STEP_SIZE_WARMUP
+        options = {
+            "iter_warmup": warmup,
+            "inv_metric": (covariance + covariance.T) / 2,
+            # With no window, warm-up tunes the step size and keeps the metric.
+            "adapt_init_phase": 0,
+            "adapt_metric_window": 0,
+            "adapt_step_size": warmup,
+        }
+    inits = [unflattened(mode.point, row) for row in centre + noise @ root.T]
+    return options | {"inits": inits, "step_size": 0.3}, covariance
+
+
+def _wall_curvature(engine: Marginal) -> Floats:
+    """The least curvature to assume for each testlet SD.
+
+    The likelihood is near Normal in the variance, so for an SD near 0 it is flat at the mode
+    between steep walls. How far off they are follows from the variance's standard error.
+    """
+    problem, rough, data = engine.problem, engine.sketch, engine.item_data
+    effects = problem.effects
+    noise = 1 / rough.effect_information + 1 / (1 + rough.theta_information[effects.person])
+    noise += rough.parameters.testlet_sd[effects.testlet] ** 2
+    index = problem.structure.sd_index[effects.testlet]
+    information = sum_by(index[index != FIXED], 0.5 / noise[index != FIXED] ** 2, 0)
+    return np.asarray(3 * np.sqrt(information) * data["testlet_sd_scale"] ** 2)
+
+
+def _plausible_cases(engine: Marginal, mode: Mode, raw_sd: Floats) -> list[Parameters]:
+    """The mode, with its latent SDs also at the low and high ends of their likely range."""
+    centre, data = parameters_of(mode.values), engine.item_data
+    spread = unflattened(mode.point, _SDS_COVERED * raw_sd)
+    factor = np.exp(data["theta_sd_scale"] * np.sum(spread.get("theta_sd_raw", 0)))
+    reach = data["testlet_sd_scale"] * spread.get("testlet_sd_raw", 0)
+    reach = np.append(reach, 0)[engine.problem.structure.sd_index]
+    theta_factor, slope_factor = (1, factor) if data["standard_theta_sd"] else (factor, 1)
+    return [
+        centre._replace(
+            theta_sd=centre.theta_sd * theta_factor**side,
+            testlet_sd=np.maximum(centre.testlet_sd + side * reach, 0),
+            slope=centre.slope * slope_factor**side,
+        )
+        for side in (0, -1, 1)
+    ]
+
+
+def _draws_to_check(fit: Fit) -> list[Parameters]:
+    """Evenly spaced in the order of their widest spread of ability, with both extremes."""
+    shift = fit.draws["shift"]
+    blocks = {name: fit.draws.get(name, shift[..., :0]) for name in Parameters._fields}
+    cases = list(each_draw(blocks | {"difficulty": fit.draws["difficulty"] + shift}))
+    cases.sort(key=lambda case: np.hypot(case.theta_sd, case.testlet_sd.max(initial=0)))
+    return [cases[int(n)] for n in np.linspace(0, len(cases) - 1, _DRAWS_CHECKED)]
+
+
+def _conclude(engine: Marginal, settings: FitSettings, chains: Chains, last: bool) -> Fit | None:
+    problem = engine.problem
+    uncentred = without_empty(with_derived(problem, chains.draws))
+    if not last and not judge(problem, uncentred, chains.stats, settings).converged:
+        return None
+    log.info("Drawing %s persons", f"{len(problem.persons):,}")
+    persons = condition(
+        engine.quadrature(),
+        list(each_draw(chains.draws)),
+        problem.persons,
+        seed=settings.seed,
+        interval=settings.interval,
+        centre=True,
+    )
+    shape = (*chains.stats["lp"].shape, -1)
+    shift = persons.shift.reshape(shape)
+    centred = {name: chains.draws[name] - shift for name in ("difficulty", "difficulty_mean")}
+    draws = without_empty(with_derived(problem, chains.draws | centred | {"shift": shift}))
+    estimates = {name: summarise(values, settings.interval) for name, values in draws.items()}
+    draws = {"theta": persons.draws.reshape(shape)} | draws
+    return Fit(
+        problem=problem,
+        method="hmc",
+        engine="marginal",
+        program=engine.program.name,
+        draws=draws,
+        estimates={"theta": persons.theta} | estimates,
+        effects=(persons.effect_mean, persons.effect_sd),
+        sample_stats=chains.stats,
+        verdict=judge(problem, draws, chains.stats, settings),
+        grid=engine.grid,
+    )

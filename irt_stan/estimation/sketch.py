@@ -1,0 +1,185 @@
+"""A quick, rough fit that tells Stan where the posterior is and how wide.
+
+It is penalised quasi-likelihood with every slope at 1. It only shapes the sampler's coordinates,
+so a poor sketch costs time and never changes a result.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from irt_stan.arrays import Floats, Ints, sum_by
+from irt_stan.families.likelihood import ItemValues
+from irt_stan.model.problem import FIXED, Parameters, Problem
+
+_ROUNDS = 5
+_SWEEPS = 3
+_DELTA = 0.1  # for derivatives by finite differences
+_LEAST_INFORMATION = 0.01
+_LARGEST_MOVE = 3.0
+_LEAST_SD = 0.1
+
+
+@dataclass(frozen=True)
+class Sketch:
+    """On the logit scale, with theta centred. See stan/blocks for the fields' meanings."""
+
+    parameters: Parameters
+    theta: Floats
+    theta_information: Floats
+    effect_ability: Floats
+    effect_information: Floats
+    difficulty_mean: Floats
+    difficulty_sd: Floats
+    pivot: Floats
+    pivot_eta: Floats
+    pivot_eta_information: Floats
+    slope_information: Floats
+    bend_scale: Floats
+
+
+def sketch(problem: Problem) -> Sketch:
+    state = _State(problem)
+    for _ in range(_ROUNDS):
+        target, weight = state.linearise()
+        for _ in range(_SWEEPS):
+            state.update_persons(target, weight)
+            state.update_items(target, weight)
+        state.update_dispersions()
+
+    item, n_items = problem.item, len(state.difficulty)
+    ability = state.ability()
+    information = sum_by(item, weight, n_items)
+    pivot = sum_by(item, weight * ability, n_items) / information
+    spread = sum_by(item, weight * (ability - pivot[item]) ** 2, n_items)
+    return Sketch(
+        parameters=state.parameters(),
+        theta=state.theta,
+        theta_information=state.theta_information,
+        effect_ability=state.effect_ability,
+        effect_information=state.effect_information,
+        difficulty_mean=state.difficulty_mean,
+        difficulty_sd=state.difficulty_sd,
+        pivot=pivot,
+        pivot_eta=sum_by(item, weight * target, n_items) / information,
+        pivot_eta_information=information,
+        slope_information=np.maximum(spread, _LEAST_INFORMATION)[problem.items.slope != FIXED],
+        bend_scale=state.bend_scale,
+    )
+
+
+def _mean_by(group: Ints, values: Floats, n_groups: int, start: float) -> Floats:
+    """With one extra value, `start`, in each group to steady the small ones."""
+    return (sum_by(group, values, n_groups) + start) / (np.bincount(group, minlength=n_groups) + 1)
+
+
+class _State:
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        items, structure = problem.items, problem.structure
+        rough = np.empty(len(problem.item))
+        for likelihood, rows in problem.by_likelihood():
+            rough[rows] = likelihood.rough_eta(problem.observed.take(rows))
+        self.difficulty = -sum_by(problem.item, rough, 0) / np.bincount(problem.item)
+        self.difficulty_mean = _mean_by(items.rule, self.difficulty, 0, 0.0)
+        self.difficulty_sd = np.full(len(items.rule_names), 2.0)
+        self.theta = self.theta_information = np.zeros(len(problem.persons))
+        self.effect = np.zeros(len(problem.effects.person))
+        self.effect_ability = self.effect_information = self.effect
+        self.theta_sd = 1.0
+        self.testlet_sd = np.nan_to_num(structure.fixed_sd, nan=0.5)
+        self.dispersion = np.ones(len(items.dispersions.names))
+        self.bend, self.bend_scale = _bends_from_counts(problem)
+
+    def parameters(self) -> Parameters:
+        slope = np.ones((self.problem.items.slope != FIXED).sum())
+        return Parameters(
+            self.theta_sd, self.testlet_sd, self.difficulty, slope, self.bend, self.dispersion
+        )
+
+    def ability(self) -> Floats:
+        effect = np.append(self.effect, 0)[self.problem.effects.of_response]
+        return np.asarray(self.theta[self.problem.person] + effect)
+
+    def _eta_and_values(self) -> tuple[Floats, ItemValues]:
+        values = self.problem.items.values(self.parameters())
+        return self.ability() - self.difficulty[self.problem.item], values
+
+    def linearise(self) -> tuple[Floats, Floats]:
+        """Each response as a Normal observation of its eta: the value, and its precision."""
+        eta, values = self._eta_and_values()
+        low, mid, high = (self.problem.log_density(eta + d, values) for d in (-_DELTA, 0, _DELTA))
+        weight = np.maximum((2 * mid - low - high) / _DELTA**2, _LEAST_INFORMATION)
+        move = (high - low) / (2 * _DELTA) / weight
+        # A large move is honest for a surprising response, so it is bounded only loosely.
+        bound = _LARGEST_MOVE / np.minimum(weight, 1)
+        return eta + np.clip(move, -bound, bound), weight
+
+    def update_persons(self, target: Floats, weight: Floats) -> None:
+        problem, effects = self.problem, self.problem.effects
+        n_persons, n_effects = len(self.theta), len(self.effect)
+        cell = np.where(
+            effects.of_response == FIXED, n_effects + problem.person, effects.of_response
+        )
+        seen = weight * (target + self.difficulty[problem.item])
+        information = sum_by(cell, weight, n_effects + n_persons)
+        total = sum_by(cell, seen, n_effects + n_persons)
+        variance = np.append(self.testlet_sd[effects.testlet] ** 2, np.zeros(n_persons))
+        kept = 1 / (1 + variance * information)
+        person = np.append(effects.person, np.arange(n_persons))
+
+        self.theta_information = sum_by(person, kept * information, n_persons)
+        theta_variance = 1 / (self.theta_information + self.theta_sd**-2)
+        theta = sum_by(person, kept * total, n_persons) * theta_variance
+        self.effect_information = information[:n_effects]
+        self.effect_ability = total[:n_effects] / self.effect_information - theta.mean()
+        self.theta = theta - theta.mean()
+        self.effect = (1 - kept[:n_effects]) * (self.effect_ability - self.theta[effects.person])
+
+        self.theta_sd = max(float(np.sqrt(np.mean(self.theta**2 + theta_variance))), _LEAST_SD)
+        unsure = (variance * kept + (1 - kept) ** 2 * theta_variance[person])[:n_effects]
+        square = _mean_by(effects.testlet, self.effect**2 + unsure, len(self.testlet_sd), 0.25)
+        fixed = problem.structure.fixed_sd
+        self.testlet_sd = np.where(np.isnan(fixed), np.maximum(np.sqrt(square), _LEAST_SD), fixed)
+
+    def update_items(self, target: Floats, weight: Floats) -> None:
+        item, rule = self.problem.item, self.problem.items.rule
+        prior = self.difficulty_sd[rule] ** -2
+        precision = sum_by(item, weight, 0) + prior
+        total = sum_by(item, weight * (self.ability() - target), 0)
+        self.difficulty = (total + prior * self.difficulty_mean[rule]) / precision
+        self.difficulty_mean = sum_by(rule, self.difficulty, 0) / np.bincount(rule)
+        square = (self.difficulty - self.difficulty_mean[rule]) ** 2 + 1 / precision
+        self.difficulty_sd = np.sqrt(_mean_by(rule, square, 0, 1.0))
+
+    def update_dispersions(self) -> None:
+        """A bounded Newton step on the log of each level."""
+        dispersions = self.problem.items.dispersions
+        if not dispersions.names:
+            return
+        eta, values = self._eta_and_values()
+        n_levels = len(dispersions.level_priors)
+        level = np.append(dispersions.level, n_levels)[dispersions.of_item][self.problem.item]
+        low, mid, high = (
+            sum_by(level, self.problem.log_density(eta, scaled), n_levels + 1)[:n_levels]
+            for d in (-_DELTA, 0, _DELTA)
+            for scaled in [values._replace(dispersion=values.dispersion * np.exp(d))]
+        )
+        curvature = np.maximum((2 * mid - low - high) / _DELTA**2, 1)
+        move = np.clip((high - low) / (2 * _DELTA) / curvature, -1, 1)
+        self.dispersion = self.dispersion * np.exp(move)[dispersions.level]
+
+
+def _bends_from_counts(problem: Problem) -> tuple[Floats, Floats]:
+    """A category that is commoner than its item's ends suggest has a negative bend."""
+    item, category = np.nonzero(problem.items.bend >= 0)
+    if not len(item):
+        return np.empty(0), np.empty(0)
+    counts = np.full(problem.items.bend.shape, 0.5)
+    ordinal = problem.items.categories[problem.item] > 2
+    np.add.at(counts, (problem.item[ordinal], problem.observed.value[ordinal].astype(int)), 1)
+    top = problem.items.categories[item] - 1
+    log_count = np.log(counts)
+    line = log_count[item, 0] + (log_count[item, top] - log_count[item, 0]) * category / top
+    rarer_end = np.minimum(counts[item, 0], counts[item, top])
+    return line - log_count[item, category], np.sqrt(1 / counts[item, category] + 0.5 / rarer_end)

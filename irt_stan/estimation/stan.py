@@ -1,0 +1,230 @@
+"""Running a compiled program through cmdstanpy, with progress, a deadline and no stray process."""
+
+import contextlib
+import json
+import logging
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cmdstanpy
+import numpy as np
+import psutil
+
+from irt_stan.arrays import Floats
+from irt_stan.errors import FitTimeoutError, IrtStanError
+from irt_stan.estimation.item_data import StanData
+from irt_stan.model.fit import Draws
+from irt_stan.progress import Meter
+from irt_stan.toolchain.build import executable
+
+type Point = dict[str, Floats]  # a value of every raw parameter, in the program's order
+
+_OUTPUT_NAMES = {"free_slope": "slope", "free_bend": "bend"}
+_OUTPUTS = [
+    *("theta", "difficulty", "free_slope", "free_bend", "dispersion", "theta_sd", "testlet_sd"),
+    *("difficulty_mean", "difficulty_sd", "slope_sd", "dispersion_sd", "shift", "testlet_effect"),
+]
+_STATS = {
+    "lp__": "lp",
+    "accept_stat__": "acceptance_rate",
+    "stepsize__": "step_size",
+    "treedepth__": "tree_depth",
+    "n_leapfrog__": "n_steps",
+    "divergent__": "diverging",
+    "energy__": "energy",
+}
+
+# Its messages repeat ours, or give advice that does not apply to these programs.
+logging.getLogger("cmdstanpy").addHandler(logging.NullHandler())
+logging.getLogger("cmdstanpy").propagate = False
+
+
+@dataclass(frozen=True)
+class Mode:
+    point: Point
+    values: Draws  # one value per member
+    log_density: float
+    optimiser_output: cmdstanpy.CmdStanMLE
+
+
+@dataclass(frozen=True)
+class Chains:
+    """Draws so far, and what it takes to go on from them."""
+
+    draws: Draws
+    stats: dict[str, Floats]
+    last: list[Point]
+    step_size: list[float]
+    inv_metric: list[Floats]
+
+
+class Program:
+    """A program with its data. Use `running` to get one."""
+
+    def __init__(self, name: str, scratch: Path, seed: int, timeout: float | None) -> None:
+        self.name = name
+        self._model = cmdstanpy.CmdStanModel(exe_file=executable(name))
+        self._scratch, self._data = scratch, str(scratch / "data.json")
+        self._seeds = np.random.default_rng(seed)
+        self._timeout = timeout
+        self._deadline = time.monotonic() + (timeout or np.inf)
+
+    def set_data(self, data: StanData) -> None:
+        cmdstanpy.write_stan_json(self._data, data)
+
+    def log_density(self, point: Point) -> tuple[float, Floats]:
+        """The value, less constants, and the gradient."""
+        row = self._model.log_prob(point, self._data, sig_figs=17).to_numpy()[0]
+        return float(row[0]), row[1:]
+
+    def find_mode(self, start: Point | None) -> Mode:
+        found = self._call(
+            "finding the mode",
+            self._model.optimize,
+            inits=start or 0,
+            jacobian=True,
+            iter=2000,
+            algorithm="lbfgs",
+            history_size=30,
+            tol_rel_grad=1e3,
+            tol_rel_obj=1e2,
+            sig_figs=15,
+            require_converged=False,
+        )
+        row = found.optimized_params_np[None, None, :]
+        values = {name: draws[0, 0] for name, draws in _outputs(found.column_names, row).items()}
+        return Mode(_point(found.column_names, row[0, 0]), values, float(row[0, 0, 0]), found)
+
+    def curvature(self, mode: Mode) -> tuple[Floats, Floats]:
+        """The gradient at the mode, and minus the Hessian."""
+        laplace = self._call(
+            "measuring the curvature",
+            self._model.laplace_sample,
+            mode=mode.optimiser_output,
+            draws=1,
+            save_diagnostics=True,
+        )
+        found = json.loads(Path(laplace.diagnostic_file).read_text())
+        hessian = np.array(found["Hessian"], dtype=float)
+        return np.array(found["gradient"], dtype=float), -(hessian + hessian.T) / 2
+
+    def sample(self, chains: int, draws: int, **options: Any) -> Chains:
+        fit = self._call(
+            "sampling",
+            self._model.sample,
+            rows=chains * draws,
+            chains=chains,
+            iter_sampling=draws,
+            show_progress=False,
+            **options,
+        )
+        outputs, stats, last = [], [], []
+        for path in map(Path, fit.csv_files):
+            with path.open() as file:
+                lines = (line for line in file if not line.startswith(("#", "lp__")))
+                rows = np.loadtxt(lines, delimiter=",", ndmin=2)
+            path.unlink()
+            outputs.append(_outputs(fit.column_names, rows[None]))
+            stats.append(
+                {_STATS[n]: rows[None, :, fit.column_names.index(n)].copy() for n in _STATS}
+            )
+            last.append(_point(fit.column_names, rows[-1]))
+        return Chains(
+            joined(outputs, axis=0),
+            joined(stats, axis=0),
+            last,
+            list(fit.step_size),
+            list(fit.inv_metric),
+        )
+
+    def _call(self, doing: str, method: Callable[..., Any], rows: int = 0, **options: Any) -> Any:
+        """Runs in a thread, so that this one can watch the clock and take an interrupt."""
+        folder = Path(tempfile.mkdtemp(dir=self._scratch))
+        options |= {"output_dir": folder, "seed": int(self._seeds.integers(2**31))}
+        meter, counter = Meter(doing, rows), _RowCounter(folder)
+        with ThreadPoolExecutor(1) as thread:
+            call = thread.submit(method, self._data, **options)
+            try:
+                while not wait([call], 0.25).done:
+                    meter.update(counter.count() if rows else 0)
+                    if time.monotonic() > self._deadline:
+                        raise FitTimeoutError(
+                            f"The fit passed its timeout of {self._timeout:g} s while {doing}. "
+                            "Raise `timeout`, or try a simpler model."
+                        )
+            finally:
+                while not wait([call], 0.05).done:
+                    _kill_processes_using(folder)
+        try:
+            return call.result()
+        except (RuntimeError, ValueError) as error:
+            raise IrtStanError(
+                f"Stan failed while {doing}. Try another seed or engine, and check that the "
+                f"temporary folder has space. It said: {str(error)[:1500]}"
+            ) from error
+
+
+@contextlib.contextmanager
+def running(name: str, seed: int, timeout: float | None = None) -> Iterator[Program]:
+    with tempfile.TemporaryDirectory(prefix="irt_stan-") as scratch:
+        yield Program(name, Path(scratch), seed, timeout)
+
+
+def joined(parts: list[dict[str, Floats]], axis: int) -> dict[str, Floats]:
+    return {name: np.concatenate([part[name] for part in parts], axis=axis) for name in parts[0]}
+
+
+def _variables(columns: tuple[str, ...]) -> dict[str, slice]:
+    spans: dict[str, slice] = {}
+    for position, column in enumerate(columns):
+        name = column.partition("[")[0]
+        spans[name] = slice(spans[name].start if name in spans else position, position + 1)
+    return spans
+
+
+def _outputs(columns: tuple[str, ...], rows: Floats) -> Draws:
+    spans = _variables(columns)
+    return {
+        _OUTPUT_NAMES.get(name, name): rows[..., spans.get(name, slice(0))].copy()
+        for name in _OUTPUTS
+    }
+
+
+def _point(columns: tuple[str, ...], row: Floats) -> Point:
+    point = {
+        name: row[span].copy() if "[" in columns[span.start] else row[span.start]
+        for name, span in _variables(columns).items()
+        if name.endswith("_raw")
+    }
+    if "theta_raw" in point:  # rounding in the file breaks its sum to zero
+        point["theta_raw"] -= point["theta_raw"].mean()
+    return point
+
+
+class _RowCounter:
+    """Counts the draws written so far, reading each byte once."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._rows = folder, 0
+        self._read: dict[Path, int] = {}
+
+    def count(self) -> int:
+        for path in self._folder.glob("*.csv"):
+            with path.open("rb") as file:
+                file.seek(self._read.get(path, 0))
+                whole = [line for line in file if line.endswith(b"\n")]
+            self._read[path] = self._read.get(path, 0) + sum(map(len, whole))
+            self._rows += sum(not line.startswith((b"#", b"lp__")) for line in whole)
+        return self._rows
+
+
+def _kill_processes_using(folder: Path) -> None:
+    for child in psutil.Process().children():
+        with contextlib.suppress(psutil.Error):
+            if any(str(folder) in word for word in child.cmdline()):
+                child.kill()

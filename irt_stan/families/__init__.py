@@ -1,0 +1,29 @@
+"""The registry of item families. A family is a likelihood, with or without free slopes."""
+
+from typing import NamedTuple
+
+from irt_stan.errors import InputError, suggestion
+from irt_stan.families.binary import Binary
+from irt_stan.families.likelihood import Likelihood
+from irt_stan.families.logit_normal import LogitNormal
+from irt_stan.families.ordinal import Ordinal
+
+
+class Family(NamedTuple):
+    likelihood: type[Likelihood]
+    free_slope: bool
+
+
+FAMILIES = {
+    "rasch": Family(Binary, free_slope=False),
+    "2pl": Family(Binary, free_slope=True),
+    "pcm": Family(Ordinal, free_slope=False),
+    "gpcm": Family(Ordinal, free_slope=True),
+    "logit_normal": Family(LogitNormal, free_slope=False),
+}
+
+
+def family_named(name: str) -> Family:
+    if name not in FAMILIES:
+        raise InputError(f"There is no family {name!r}. {suggestion(name, FAMILIES)}")
+    return FAMILIES[name]

@@ -1,0 +1,51 @@
+"""Right or wrong: P(1) = logistic(eta)."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import expit
+
+from irt_stan.arrays import Floats
+from irt_stan.errors import InputError
+from irt_stan.families.likelihood import ItemValues, Observed, eta_table, ramp_and_curves
+from irt_stan.families.scored import Scored
+from irt_stan.spec import ItemRule
+
+
+def softplus(x: Floats) -> Floats:
+    # Several times faster than np.logaddexp, which is not vectorised.
+    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+
+
+@dataclass(frozen=True)
+class Binary(Scored):
+    code = 1
+    program = "rasch"
+
+    @classmethod
+    def for_item(cls, rule: ItemRule, highest_score: int) -> Self:
+        if len(rule.cuts or ()) > 1 or (rule.categories or 2) > 2:
+            raise InputError(
+                f"{rule.family} has two categories, so at most one cut. For more, use pcm or gpcm."
+            )
+        return cls()
+
+    @property
+    def categories(self) -> int:
+        return 2
+
+    def describe_support(self) -> str:
+        return "0 or 1. Use `cuts` for a continuous score, or pcm or gpcm for more categories"
+
+    def log_density(self, observed: Observed, eta: Floats, item: ItemValues) -> Floats:
+        return observed.value * eta - softplus(eta)
+
+    def simulate(self, rng: np.random.Generator, eta: Floats, item: ItemValues) -> Observed:
+        return Observed((rng.random(eta.shape) < expit(eta)).astype(float))
+
+    def table(self, ability: Floats, items: ItemValues, alike: bool) -> Floats:
+        return ramp_and_curves(ability, items.slope, softplus(eta_table(ability, items)), alike)
+
+    def totals(self, observed: Observed) -> Floats:
+        return observed.value[:, None]

@@ -1,0 +1,123 @@
+"""What every likelihood provides. Each has a twin of the same name in stan/functions."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from irt_stan.arrays import Floats, Ints, Mask
+from irt_stan.spec import ItemRule, Prior
+
+
+class ItemValues(NamedTuple):
+    """Item parameters, with one row per item or per response."""
+
+    slope: Floats
+    difficulty: Floats
+    bend: Floats
+    dispersion: Floats
+
+    def take(self, rows: Ints) -> "ItemValues":
+        return ItemValues(*(values[rows] for values in self))
+
+    def eta(self, ability: Floats) -> Floats:
+        return self.slope * (ability - self.difficulty)
+
+
+class Observed(NamedTuple):
+    """Responses on the likelihood's own scale: after any scaling, cutting and clipping."""
+
+    value: Floats
+
+    def take(self, rows: Ints | Mask) -> "Observed":
+        return Observed(*(values[rows] for values in self))
+
+
+class Term(NamedTuple):
+    """Each response's weight on one column of the table.
+
+    `of_form` marks a weight that tends to be the same for all who saw the item. It only saves work.
+    """
+
+    column: Ints
+    weight: Floats
+    of_form: bool
+
+
+@dataclass(frozen=True)
+class Likelihood(ABC):
+    """A response distribution with its options. Items with equal likelihoods are handled together.
+
+    It is written in two forms: pointwise (`log_density`), and as weights (`terms`) on a `table`
+    over ability, which leaves out an offset that ability does not change. Stan gets the offset
+    from the per-item sums of `totals`.
+    """
+
+    code: ClassVar[int]  # selects it in mixed.stan and marginal.stan
+    program: ClassVar[str]
+    options: ClassVar[frozenset[str]]  # the keys of an item rule that apply to it
+    dispersion_name: ClassVar[str | None] = None
+    dispersion_prior: ClassVar[Prior | None] = None
+
+    @classmethod
+    @abstractmethod
+    def for_item(cls, rule: ItemRule, highest_score: int) -> "Likelihood | Self": ...
+
+    @property
+    def categories(self) -> int:
+        """How many ordered scores there are, or 0 for a response of another kind."""
+        return 0
+
+    @abstractmethod
+    def supports(self, value: Floats) -> Mask: ...
+
+    @abstractmethod
+    def describe_support(self) -> str:
+        """What a response must be, and the settings that would admit others."""
+
+    def clipped(self, value: Floats) -> Floats:
+        return value
+
+    def at_extreme(self, observed: Observed) -> Ints:
+        """-1 for the worst possible response, 1 for the best, and 0 for any other."""
+        return np.zeros(len(observed.value), dtype=np.intp)
+
+    @abstractmethod
+    def rough_eta(self, observed: Observed) -> Floats:
+        """A finite eta that would make each response unsurprising."""
+
+    @abstractmethod
+    def log_density(self, observed: Observed, eta: Floats, item: ItemValues) -> Floats: ...
+
+    @abstractmethod
+    def simulate(self, rng: np.random.Generator, eta: Floats, item: ItemValues) -> Observed: ...
+
+    @abstractmethod
+    def table(self, ability: Floats, items: ItemValues, alike: bool) -> Floats:
+        """Stan's table, transposed: a row per column. `alike` items share slope and dispersion."""
+
+    @abstractmethod
+    def terms(self, observed: Observed, item: Ints, n_items: int, alike: bool) -> list[Term]: ...
+
+    @abstractmethod
+    def totals(self, observed: Observed) -> Floats:
+        """A row per response."""
+
+
+def eta_table(ability: Floats, items: ItemValues) -> Floats:
+    return items.slope[:, None] * (ability - items.difficulty[:, None])
+
+
+def ramp_and_curves(ability: Floats, gain: Floats, curves: Floats, alike: bool) -> Floats:
+    """The table of a likelihood whose log is `score * gain * ability + weight * curve`."""
+    return np.concatenate([np.outer(gain[:1] if alike else gain, ability), curves])
+
+
+def ramp_and_curve_terms(
+    score: Floats, weight: Floats | float, item: Ints, n_items: int, alike: bool
+) -> list[Term]:
+    return [
+        Term(np.zeros_like(item) if alike else item, score, of_form=False),
+        Term(item + (1 if alike else n_items), np.broadcast_to(weight, item.shape), of_form=True),
+    ]

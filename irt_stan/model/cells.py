@@ -1,0 +1,109 @@
+"""The responses as weights on likelihood tables, in the form that integration takes.
+
+The terms are those of `integrate_persons_plainly` in stan/functions/quadrature.stan.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from irt_stan.arrays import Ints, distinct_rows, starts
+from irt_stan.families.likelihood import Likelihood, Term
+from irt_stan.model.problem import FIXED, Problem
+
+
+@dataclass(frozen=True)
+class Block:
+    """Items of one group and one likelihood, which share a table."""
+
+    likelihood: Likelihood
+    items: Ints
+    alike: bool
+    n_columns: int
+
+
+@dataclass(frozen=True)
+class Group:
+    """The items outside testlets, or one testlet. Columns are those of its blocks' tables.
+
+    Attributes:
+        forms, cells: weights, a row per distinct form or cell.
+        form: each distinct cell's form, in increasing order.
+        persons, cell: who answered in the group, and each one's cell.
+    """
+
+    blocks: list[Block]
+    forms: sparse.csr_array
+    cells: sparse.csr_array
+    form: Ints
+    persons: Ints
+    cell: Ints
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Persons with the same cells have one pattern, a row of `patterns` over all groups' cells."""
+
+    groups: list[Group]
+    patterns: sparse.csr_array
+    pattern: Ints
+
+
+def build_cells(problem: Problem) -> Cells:
+    group_of_response = problem.structure.of_item[problem.item] - FIXED
+    order = np.argsort(group_of_response, kind="stable")
+    sizes = np.bincount(group_of_response, minlength=len(problem.structure.testlets) + 1)
+    groups = [_group(problem, rows) for rows in np.split(order, np.cumsum(sizes)[:-1])]
+
+    first_cell = starts([len(group.form) for group in groups])
+    person = np.concatenate([group.persons for group in groups])
+    cell = np.concatenate([group.cell + first_cell[n] for n, group in enumerate(groups)])
+    shape = len(problem.persons), first_cell[-1]
+    membership = sparse.csr_array((np.ones(len(cell)), (person, cell)), shape=shape)
+    first, pattern = distinct_rows(membership)
+    return Cells(groups, membership[first], pattern)
+
+
+def _group(problem: Problem, rows: Ints) -> Group:
+    persons, cell_of_row = np.unique(problem.person[rows], return_inverse=True)
+    items = problem.items
+    kind = (2 * items.likelihood + (items.slope != FIXED))[problem.item[rows]]
+    blocks: list[Block] = []
+    terms: list[tuple[Ints, Term]] = []
+    n_columns = 0
+    for own in (kind == value for value in np.unique(kind)):
+        block, block_terms = _block(problem, rows[own])
+        terms += [(cell_of_row[own], t._replace(column=t.column + n_columns)) for t in block_terms]
+        blocks.append(block)
+        n_columns += block.n_columns
+
+    shape = len(persons), n_columns
+    forms = _weights([entry for entry in terms if entry[1].of_form], shape)
+    cells = _weights([entry for entry in terms if not entry[1].of_form], shape)
+    first_form, form = distinct_rows(forms)
+    first_cell, cell = distinct_rows(sparse.hstack([forms, cells], format="csr"))
+    order = np.argsort(form[first_cell], kind="stable")
+    kept = first_cell[order]
+    return Group(
+        blocks, forms[first_form], cells[kept], form[kept], persons, np.argsort(order)[cell]
+    )
+
+
+def _block(problem: Problem, rows: Ints) -> tuple[Block, list[Term]]:
+    items = problem.items
+    members, local = np.unique(problem.item[rows], return_inverse=True)
+    likelihood = items.likelihoods[items.likelihood[members[0]]]
+    dispersion = items.dispersions.of_item[members]
+    alike = bool((items.slope[members] == FIXED).all() and (dispersion == dispersion[0]).all())
+    terms = likelihood.terms(problem.observed.take(rows), local, len(members), alike)
+    n_columns = max(int(term.column.max()) for term in terms) + 1
+    return Block(likelihood, members, alike, n_columns), terms
+
+
+def _weights(terms: list[tuple[Ints, Term]], shape: tuple[int, int]) -> sparse.csr_array:
+    total = sparse.csr_array(shape)
+    for cell, term in terms:
+        total += sparse.csr_array((term.weight, (cell, term.column)), shape=shape)
+    total.eliminate_zeros()
+    return total

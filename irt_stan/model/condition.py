@@ -1,0 +1,170 @@
+"""Persons given the other parameters: their summaries, and one draw per draw of those.
+
+Summaries are computed from the grid posteriors and not from the draws, so persons with the same
+responses get the same result. Nobody's result depends on who else is in the batch.
+"""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.interpolate import CubicSpline
+from scipy.special import ndtri
+from threadpoolctl import threadpool_limits
+
+from irt_stan.arrays import Floats
+from irt_stan.model.estimate import Estimate, tails
+from irt_stan.model.problem import Parameters
+from irt_stan.model.quadrature import Quadrature
+from irt_stan.progress import Meter
+
+_DRAWS_PER_TASK = 25
+_MOST_THREADS = 8
+_JITTER = 0.5  # in grid steps: just enough to leave no trace of the nodes
+_REFINEMENT = 16
+_PATTERNS_PER_CHUNK = 1000
+
+
+@dataclass(frozen=True)
+class Persons:
+    """
+    Attributes:
+        draws: theta, of shape (draw, person).
+        shift: each draw's mean theta, which has been taken off; zeros if not centred.
+        effect_mean, effect_sd: of the testlet effects, in the order of `Problem.effects`.
+    """
+
+    theta: Estimate
+    draws: NDArray[np.float32]
+    shift: Floats
+    effect_mean: Floats
+    effect_sd: Floats
+
+
+class _Sums(NamedTuple):
+    """Over draws, by pattern."""
+
+    mass: Floats
+    mean: Floats
+    square: Floats
+    effect_moments: Floats
+
+
+def condition(
+    quadrature: Quadrature,
+    parameters: Sequence[Parameters],
+    persons: Sequence[str],
+    *,
+    seed: int,
+    interval: float,
+    centre: bool,
+    draws_each: int = 1,
+) -> Persons:
+    pattern, theta = quadrature.cells.pattern, quadrature.theta
+    share = np.bincount(pattern) / len(pattern)
+    keys = _person_keys(persons, seed)
+    draws = np.empty((len(parameters) * draws_each, len(persons)), dtype=np.float32)
+
+    def work(first: int) -> _Sums:
+        numbers = range(first, min(first + _DRAWS_PER_TASK, len(parameters)))
+        total_mass, (total_mean, total_square) = 0.0 * theta, np.zeros((2, len(share)))
+        for n in numbers:
+            mass = quadrature.posterior(parameters[n]).mass
+            if n == first:  # effects are costlier, and their summaries need fewer draws
+                effects = len(numbers) * quadrature.effect_moments(parameters[n], mass)
+            mean = mass @ theta
+            variance = np.maximum(mass @ theta**2 - mean**2, 0)
+            for row in range(n * draws_each, (n + 1) * draws_each):
+                draws[row] = _draw(quadrature, mass, mean, variance, _uniforms(keys, row))
+            if centre:
+                mean = mean - share @ mean
+                variance = variance + (share @ variance - 2 * variance) / len(persons)
+            total_mass = total_mass + mass
+            total_mean += mean
+            total_square += variance + mean**2
+        return _Sums(total_mass, total_mean, total_square, effects)
+
+    meter = Meter("drawing persons", len(parameters))
+    tasks = range(0, len(parameters), _DRAWS_PER_TASK)
+    sums: list[Floats] = [np.zeros(())] * len(_Sums._fields)
+    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS))
+    try:
+        with threadpool_limits(1):
+            for first, part in zip(tasks, pool.map(work, tasks), strict=True):
+                sums = [
+                    total + more / len(parameters) for total, more in zip(sums, part, strict=True)
+                ]
+                meter.update(first + _DRAWS_PER_TASK)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+    average = _Sums(*sums)
+    sd = np.sqrt(np.maximum(average.square - average.mean**2, 0))
+    lower, upper = average.mean + sd * _standard_quantiles(theta, average.mass, tails(interval))
+    shift = draws.mean(axis=1, dtype=float) if centre else np.zeros(len(draws))
+    draws -= shift[:, None].astype(np.float32)
+    effect, effect_square = average.effect_moments
+    return Persons(
+        theta=Estimate(*(values[pattern] for values in (average.mean, sd, lower, upper))),
+        draws=draws,
+        shift=shift,
+        effect_mean=effect,
+        effect_sd=np.sqrt(np.maximum(effect_square - effect**2, 0)),
+    )
+
+
+def _person_keys(persons: Sequence[str], seed: int) -> NDArray[np.uint64]:
+    digests = (hashlib.blake2b(f"{seed}:{name}".encode(), digest_size=8) for name in persons)
+    return np.frombuffer(b"".join(digest.digest() for digest in digests), dtype="<u8")
+
+
+def _uniforms(keys: NDArray[np.uint64], draw: int) -> Floats:
+    """Two per person, from a SplitMix64 stream of each person's own.
+
+    NumPy's generators cannot step thousands of streams at once.
+    """
+    x = keys + np.uint64((draw + 1) * 0x9E3779B97F4A7C15 % 2**64)
+    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    x ^= x >> np.uint64(31)
+    return (np.stack([x >> np.uint64(32), x & np.uint64(2**32 - 1)]) + 0.5) / 2**32
+
+
+def _draw(
+    quadrature: Quadrature, mass: Floats, mean: Floats, variance: Floats, uniform: Floats
+) -> Floats:
+    """Pick a node, jitter it, and shrink towards the mean by just what the jitter added."""
+    pattern, theta = quadrature.cells.pattern, quadrature.theta
+    # Each row sums to 1, so one running total over all rows serves every person's search.
+    running = np.cumsum(mass)
+    before = np.append(0, running[len(theta) - 1 :: len(theta)])[pattern]
+    node = np.searchsorted(running, before + uniform[0]) - pattern * len(theta)
+    jitter = _JITTER * quadrature.grid.step
+    value = theta[np.clip(node, 0, len(theta) - 1)] + jitter * ndtri(uniform[1])
+    shrink = np.sqrt(variance / (variance + jitter**2))
+    return np.asarray(mean[pattern] + shrink[pattern] * (value - mean[pattern]))
+
+
+def _standard_quantiles(theta: Floats, mass: Floats, probabilities: Sequence[float]) -> Floats:
+    """Of each row's distribution, in SDs from its mean. The log density is interpolated."""
+    fine = np.linspace(theta[0], theta[-1], _REFINEMENT * (len(theta) - 1) + 1)
+    width = fine[1] - fine[0]
+    result = np.empty((len(probabilities), len(mass)))
+    for start in range(0, len(mass), _PATTERNS_PER_CHUNK):
+        rows = slice(start, start + _PATTERNS_PER_CHUNK)
+        log_mass = np.log(np.maximum(mass[rows], 1e-30))
+        density = np.exp(CubicSpline(theta, log_mass, axis=1)(fine))
+        density /= density.sum(axis=1, keepdims=True)
+        mean = density @ fine
+        sd = np.sqrt(density @ fine**2 - mean**2)
+        below = np.cumsum(density, axis=1)
+        for n, probability in enumerate(probabilities):
+            at = np.arange(len(below)), (below < probability).sum(axis=1)
+            quantile = fine[at[1]] + width * (0.5 - (below[at] - probability) / density[at])
+            result[n, rows] = (quantile - mean) / sd
+    return result

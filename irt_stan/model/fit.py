@@ -1,0 +1,149 @@
+"""The result of fitting a Problem, by any method on either engine."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from irt_stan.arrays import Floats, Mask
+from irt_stan.model.estimate import Estimate
+from irt_stan.model.problem import FIXED, Parameters, Problem
+from irt_stan.model.quadrature import Grid
+
+type Draws = dict[str, Floats]  # each block has the shape (chain, draw, member)
+
+
+@dataclass(frozen=True)
+class Block:
+    """A kind of parameter. `dimension` is None for a single number."""
+
+    title: str
+    dimension: str | None
+    numerous: bool = False
+
+
+BLOCKS = {
+    "theta": Block("abilities", "person", numerous=True),
+    "difficulty": Block("difficulties", "item", numerous=True),
+    "slope": Block("slopes", "sloped_item", numerous=True),
+    "intercept": Block("intercepts", "sloped_item", numerous=True),
+    "step": Block("steps", "item_step", numerous=True),
+    "bend": Block("bends", "item_category", numerous=True),
+    "dispersion": Block("dispersions", "dispersion_group", numerous=True),
+    "theta_sd": Block("the SD of ability", None),
+    "testlet_sd": Block("testlet SDs", "testlet"),
+    "difficulty_mean": Block("mean difficulties", "rule"),
+    "difficulty_sd": Block("SDs of difficulty", "rule"),
+    "slope_sd": Block("the SD of log slopes", None),
+    "dispersion_sd": Block("SDs of log dispersions", "dispersion_pool"),
+    "shift": Block("the centring shift", None),
+}
+
+
+def member_names(problem: Problem, block: str) -> list[str]:
+    items = problem.items
+    names = np.array(items.names, dtype=object)
+    by_dimension = {
+        None: [""],
+        "person": problem.persons,
+        "item": items.names,
+        "sloped_item": list(names[items.slope != FIXED]),
+        "item_step": [f"{names[i]}: {k}" for i, k in zip(*items.steps, strict=True)],
+        "item_category": [f"{names[i]}: {k}" for i, k in np.argwhere(items.bend >= 0)],
+        "dispersion_group": items.dispersions.names,
+        "dispersion_pool": items.dispersions.pool_names,
+        "testlet": problem.structure.testlets,
+        "rule": items.rule_names,
+    }
+    return by_dimension[BLOCKS[block].dimension]
+
+
+def is_estimated(problem: Problem, block: str) -> Mask:
+    """Which members of a block are not fixed."""
+    if block == "theta_sd":
+        return np.array([problem.structure.theta_sd is None])
+    if block == "testlet_sd":
+        return np.asarray(problem.structure.sd_index != FIXED)
+    return np.ones(len(member_names(problem, block)), dtype=bool)
+
+
+def with_derived(problem: Problem, draws: Draws) -> Draws:
+    """Adds intercepts and steps. The blocks may have any leading axes."""
+    items = problem.items
+
+    def free_or(fixed: float, block: str) -> Floats:
+        return np.insert(draws[block], draws[block].shape[-1], fixed, axis=-1)
+
+    item, upper = items.steps
+    bend = free_or(0, "bend")
+    rise = bend[..., items.bend[item, upper]] - bend[..., items.bend[item, upper - 1]]
+    return draws | {
+        "intercept": draws["slope"] * draws["difficulty"][..., items.slope != FIXED],
+        "step": rise / free_or(1, "slope")[..., items.slope[item]],
+    }
+
+
+def without_empty(draws: Draws) -> Draws:
+    return {name: draws[name] for name in BLOCKS if name in draws and draws[name].shape[-1]}
+
+
+def parameters_of(values: Draws) -> Parameters:
+    """From blocks that hold one value per member."""
+    theta_sd, *rest = (np.asarray(values[name], dtype=float) for name in Parameters._fields)
+    return Parameters(float(theta_sd[0]), *rest)
+
+
+def each_draw(draws: Draws) -> Iterator[Parameters]:
+    for position in np.ndindex(draws["difficulty"].shape[:2]):
+        yield parameters_of({name: draws[name][position] for name in Parameters._fields})
+
+
+@dataclass(frozen=True)
+class Mixing:
+    """How well the chains mixed, for each member of a block. NaN for a fixed one."""
+
+    rhat: Floats
+    ess_bulk: Floats
+    ess_tail: Floats
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`failures` are sentences for the user, and `figures` go into summary.json."""
+
+    failures: list[str]
+    figures: dict[str, float | int | None]
+    mixing: dict[str, Mixing]
+
+    @property
+    def converged(self) -> bool:
+        return not self.failures
+
+    def with_grid_error(self, error: float, tolerance: float) -> "Verdict":
+        failure = (
+            f"A finer and wider grid changes the log likelihood by {error:.2g}, above the "
+            f'tolerance of {tolerance:g}. Use method = "hmc" with engine = "joint", which has no grid.'
+        )
+        failures = self.failures if error <= tolerance else [*self.failures, failure]
+        return Verdict(failures, self.figures | {"grid_error": error}, self.mixing)
+
+
+@dataclass(frozen=True)
+class Fit:
+    """
+    Attributes:
+        draws, estimates: by name in BLOCKS, leaving out blocks with no members.
+        effects: mean and SD of the testlet effects, in the order of `Problem.effects`.
+        sample_stats: the sampler's own, of shape (chain, draw), under ArviZ's names.
+    """
+
+    problem: Problem
+    method: str
+    engine: str
+    program: str
+    draws: Draws
+    estimates: dict[str, Estimate]
+    effects: tuple[Floats, Floats]
+    sample_stats: dict[str, Floats]
+    verdict: Verdict
+    grid: Grid | None

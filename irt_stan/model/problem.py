@@ -1,0 +1,138 @@
+"""The one description of a model and its data that both engines take."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from irt_stan.arrays import Floats, Ints
+from irt_stan.families.likelihood import ItemValues, Likelihood, Observed
+from irt_stan.spec import Prior, Priors
+
+FIXED = -1  # in place of an index: a slope of 1, a bend of 0, no dispersion, no testlet
+CLOSED = -2  # in place of a bend's index: a category with probability 0
+CLOSED_BEND = 1e4  # as in stan/blocks/item_model.stan
+
+
+class Parameters(NamedTuple):
+    """One value of everything but the persons. Slopes, bends and dispersions are the free ones."""
+
+    theta_sd: float
+    testlet_sd: Floats
+    difficulty: Floats
+    slope: Floats
+    bend: Floats
+    dispersion: Floats
+
+
+@dataclass(frozen=True)
+class Dispersions:
+    """A dispersion is a level, times a deviation where each item has its own and is pooled."""
+
+    names: list[str]
+    of_item: Ints
+    level: Ints
+    level_priors: list[Prior]
+    pool: Ints
+    pool_names: list[str]
+
+
+@dataclass(frozen=True)
+class Items:
+    """Each array has a row per item, and holds an index into a list here or a free parameter."""
+
+    names: list[str]
+    rule_names: list[str]
+    rule: Ints
+    likelihoods: list[Likelihood]
+    likelihood: Ints
+    slope: Ints
+    bend: Ints
+    dispersions: Dispersions
+
+    def values(self, parameters: Parameters) -> ItemValues:
+        return ItemValues(
+            slope=np.append(parameters.slope, 1.0)[self.slope],
+            difficulty=parameters.difficulty,
+            bend=np.append(parameters.bend, [CLOSED_BEND, 0.0])[self.bend],
+            dispersion=np.append(parameters.dispersion, 1.0)[self.dispersions.of_item],
+        )
+
+    @cached_property
+    def categories(self) -> Ints:
+        return np.array([likelihood.categories for likelihood in self.likelihoods])[self.likelihood]
+
+    @cached_property
+    def steps(self) -> tuple[Ints, Ints]:
+        """The item and upper category of each step between two open categories, if it has more."""
+        is_open = (self.bend != CLOSED) & (np.arange(self.bend.shape[1]) < self.categories[:, None])
+        item, lower = np.nonzero(is_open[:, 1:] & is_open[:, :-1] & (self.categories > 2)[:, None])
+        return item, lower + 1
+
+
+@dataclass(frozen=True)
+class Structure:
+    """
+    Attributes:
+        theta_sd: its fixed value, or None if it is free.
+        of_item: each item's testlet, or FIXED if it has no testlet effect.
+        sd_index: each testlet's free SD, which two may share, or FIXED.
+        fixed_sd: each testlet's fixed SD, or NaN.
+    """
+
+    theta_sd: float | None
+    testlets: list[str]
+    of_item: Ints
+    sd_index: Ints
+    fixed_sd: Floats
+
+    @property
+    def n_free_sds(self) -> int:
+        return int(self.sd_index.max(initial=FIXED)) + 1
+
+
+class Effects(NamedTuple):
+    """The testlet effects, one per person and testlet answered, and each response's (or FIXED)."""
+
+    person: Ints
+    testlet: Ints
+    of_response: Ints
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`person`, `item` and `observed` have a row per response. No priors means `mml`."""
+
+    persons: list[str]
+    items: Items
+    structure: Structure
+    priors: Priors | None
+    person: Ints
+    item: Ints
+    observed: Observed
+
+    @cached_property
+    def effects(self) -> Effects:
+        testlet = self.structure.of_item[self.item]
+        inside = testlet != FIXED
+        n_persons = len(self.persons)
+        key, number = np.unique((testlet * n_persons + self.person)[inside], return_inverse=True)
+        of_response = np.full(len(testlet), FIXED)
+        of_response[inside] = number
+        return Effects(key % n_persons, key // n_persons, of_response)
+
+    def by_likelihood(self) -> Iterator[tuple[Likelihood, Ints]]:
+        """Each likelihood with its responses."""
+        of_response = self.items.likelihood[self.item]
+        for number, likelihood in enumerate(self.items.likelihoods):
+            yield likelihood, np.flatnonzero(of_response == number)
+
+    def log_density(self, eta: Floats, values: ItemValues) -> Floats:
+        """Of each response, given its eta."""
+        result = np.empty(len(eta))
+        for likelihood, rows in self.by_likelihood():
+            item = values.take(self.item[rows])
+            result[rows] = likelihood.log_density(self.observed.take(rows), eta[rows], item)
+        return result

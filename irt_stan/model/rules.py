@@ -1,0 +1,112 @@
+"""Applying the [[items]] rules: each item's likelihood, and each response on its scale."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from irt_stan.arrays import Floats, Ints
+from irt_stan.errors import InputError, some_of
+from irt_stan.families import family_named
+from irt_stan.families.likelihood import Likelihood, Observed
+from irt_stan.responses.responses import Responses
+from irt_stan.responses.values import matches
+from irt_stan.spec import ItemRule
+
+# A higher score is likelier a missing code than a category, so it needs `categories` declared.
+_HIGHEST_UNDECLARED_SCORE = 20
+_ON_A_CUT = 1e-9  # scaling may leave a score a rounding error short of its cut
+
+
+@dataclass(frozen=True)
+class Coded:
+    """`rule` and `likelihoods` have an entry per item, and the rest one per response."""
+
+    rule: Ints
+    likelihoods: list[Likelihood]
+    observed: Observed
+    clipped: Floats
+
+
+def apply_rules(responses: Responses, rules: Sequence[ItemRule]) -> Coded:
+    rule_of_item = _match(responses, rules)
+    highest = _highest_scores(responses, rules, rule_of_item)
+    likelihoods = [
+        family_named(rules[r].family).likelihood.for_item(rules[r], int(top))
+        for r, top in zip(rule_of_item, highest, strict=True)
+    ]
+    raw = responses.rows["response"].to_numpy()
+    value, clipped = np.empty(len(raw)), np.zeros(len(raw))
+    kinds = list(zip(rule_of_item, likelihoods, strict=True))
+    for kind in dict.fromkeys(kinds):
+        rule, likelihood = rules[kind[0]], kind[1]
+        rows = np.flatnonzero(np.array([other == kind for other in kinds])[responses.item])
+        scaled = _scaled(raw[rows], rule)
+        if rule.scale and (outside := (scaled < 0) | (scaled > 1)).any():
+            raise _refusal(responses, rows[outside], f"within `scale`, {list(rule.scale)}")
+        coded = _scored(scaled, rule)
+        if not (supported := likelihood.supports(coded)).all():
+            shifted = f", less {rule.lowest}," if rule.lowest else ""
+            need = f"under {rule.family}{shifted} {likelihood.describe_support()}"
+            raise _refusal(responses, rows[~supported], need)
+        value[rows] = likelihood.clipped(coded)
+        clipped[rows] = value[rows] != coded
+    return Coded(rule_of_item, likelihoods, Observed(value), clipped)
+
+
+def _match(responses: Responses, rules: Sequence[ItemRule]) -> Ints:
+    rule_of_item = np.full(len(responses.items), -1)
+    for number, rule in enumerate(rules):
+        applicable = family_named(rule.family).likelihood.options | {"family", "where"}
+        for key in rule.model_dump(exclude_defaults=True).keys() - applicable:
+            raise InputError(f"Item rule {number + 1}: `{key}` does not apply to {rule.family}. "
+                             "Remove it, or change the family.")  # fmt: skip
+        chosen = rule_of_item < 0
+        for name, wanted in rule.where.items():
+            chosen &= matches(responses.item_attribute(name, "where"), wanted)
+        rule_of_item[chosen] = number
+    if (rule_of_item < 0).any():
+        raise InputError(
+            f"No [[items]] rule matches {some_of(responses.items.index[rule_of_item < 0])}. "
+            "Add a last rule with no `where`, or leave these items out with `drop`."
+        )
+    return rule_of_item
+
+
+def _scaled(raw: Floats, rule: ItemRule) -> Floats:
+    return (raw - rule.scale[0]) / (rule.scale[1] - rule.scale[0]) if rule.scale else raw
+
+
+def _scored(scaled: Floats, rule: ItemRule) -> Floats:
+    if rule.cuts:
+        return np.searchsorted(rule.cuts, scaled + _ON_A_CUT, side="right").astype(float)
+    return scaled - (rule.lowest or 0)
+
+
+def _highest_scores(responses: Responses, rules: Sequence[ItemRule], rule_of_item: Ints) -> Floats:
+    """From the whole file, so that a filter cannot change an item's categories."""
+    highest = np.zeros(len(rule_of_item))
+    item, raw = (responses.scores_seen[name].to_numpy() for name in ("item", "response"))
+    for number, rule in enumerate(rules):
+        own = rule_of_item[item] == number
+        if "lowest" not in family_named(rule.family).likelihood.options or not own.any():
+            continue
+        score = _scored(_scaled(raw[own], rule), rule)
+        plausible = np.isin(score, np.arange(_HIGHEST_UNDECLARED_SCORE + 1))
+        np.maximum.at(highest, item[own][plausible], score[plausible])
+        if rule.lowest is None and not rule.cuts and score.min() >= 1 and score.max() > 1:
+            raise InputError(
+                f"Item rule {number + 1} ({rule.family}): 0 never occurs in {responses.source}, "
+                f"where scores start at {score.min():g}. Set `lowest` to the lowest possible score."
+            )
+    return highest
+
+
+def _refusal(responses: Responses, bad: Ints, need: str) -> InputError:
+    first = responses.rows.iloc[bad].nsmallest(1, "row").iloc[0]
+    others = f" ({len(bad) - 1:,} more rows are like it)" if len(bad) > 1 else ""
+    return InputError(
+        f"{responses.source}, row {first['row']:.0f}, column {responses.spec.response!r}: item "
+        f"{responses.items.index[int(first['item'])]!r} has {first['response']:g}{others}. "
+        f"It must be {need}. If it stands for no response, list it in `missing`."
+    )

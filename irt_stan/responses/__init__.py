@@ -1,0 +1,1 @@
+"""The one response table: reading, filtering and connectivity."""

@@ -1,0 +1,46 @@
+"""Persons and items as ids of one or several columns, in an order that ignores the file's."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from irt_stan.errors import InputError
+from irt_stan.responses.table import Table
+
+_DIGITS = re.compile(r"([0-9]+)")
+
+
+def natural_key(text: str) -> tuple[list[str], str]:
+    """Sorts q2 before q10."""
+    parts = _DIGITS.split(text)
+    parts[1::2] = [digits.zfill(30) for digits in parts[1::2]]
+    return parts, text
+
+
+def identify(table: Table, columns: Sequence[str]) -> tuple[NDArray[np.intp], pd.DataFrame]:
+    """Each row's number among the distinct ids, and those ids, indexed by one label each."""
+    ids = table.frame[list(columns)]
+    codes = ids.groupby(list(columns), observed=True, sort=False).ngroup().to_numpy()
+    distinct = ids.iloc[np.unique(codes, return_index=True)[1]].astype("str")
+    rows = list(distinct.itertuples(index=False, name=None))
+    order = sorted(range(len(rows)), key=lambda n: [natural_key(part) for part in rows[n]])
+    labels = [_label(rows[n]) for n in order]
+    return np.argsort(order)[codes], distinct.iloc[order].set_axis(pd.Index(labels, dtype="str"))
+
+
+def require_ids(table: Table, columns: Sequence[str], among: NDArray[np.bool_]) -> None:
+    for column in columns:
+        if (empty := among & (table.frame[column] == "").to_numpy()).any():
+            raise InputError(
+                f"{table.source}, row {table.frame.index[np.argmax(empty)]}, column {column!r}: "
+                "the id is empty. Fill it in, or remove the row."
+            )
+
+
+def _label(parts: tuple[str, ...]) -> str:
+    if len(parts) == 1:
+        return parts[0]
+    return " / ".join(part.replace("/", "//") for part in parts)

@@ -1,0 +1,189 @@
+"""From the files that [data] names to the response table, with every row accounted for."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from irt_stan.arrays import Mask
+from irt_stan.errors import InputError, some_of, suggestion
+from irt_stan.responses import attributes, values
+from irt_stan.responses.ids import identify, require_ids
+from irt_stan.responses.responses import Responses
+from irt_stan.responses.table import Table, find_column, read_table
+from irt_stan.spec import DataSpec, Value
+
+
+@dataclass(frozen=True)
+class _Side:
+    """The persons, or the items, of the whole file."""
+
+    codes: NDArray[np.intp]
+    ids: pd.DataFrame
+    looked_up: pd.DataFrame
+    notes: tuple[str, ...]
+
+
+class _Ledger:
+    """Which rows are still kept, and why each of the others is not."""
+
+    def __init__(self, n_rows: int) -> None:
+        self.kept: Mask = np.ones(n_rows, dtype=bool)
+        self.dropped: dict[str, int] = {}
+
+    def drop(self, rows: Mask, reason: str) -> int:
+        count = int((self.kept & rows).sum())
+        if count:
+            self.dropped[reason] = self.dropped.get(reason, 0) + count
+            self.kept = self.kept & ~rows
+        return count
+
+
+def load_responses(spec: DataSpec, folder: Path) -> Responses:
+    table = read_table(folder / spec.path, [*spec.person, *spec.item, spec.response])
+    person_columns = [table.require(name, "person") for name in spec.person]
+    item_columns = [table.require(name, "item") for name in spec.item]
+    text = table.frame[table.require(spec.response, "response")]
+    persons = _side(table, person_columns, "persons", spec.persons, folder)
+    items = _side(table, item_columns, "items", spec.items, folder)
+
+    ledger = _Ledger(len(text))
+    listed = _apply_filters(table, spec, persons, items, ledger)
+    absent = values.absent(text, spec.missing)
+    ledger.drop(absent, "no response")
+    require_ids(table, person_columns + item_columns, ledger.kept)
+    values.require_numbers(
+        text[ledger.kept], table.source, "If it stands for no response, list it in `missing`."
+    )
+    _drop_duplicates(table, spec, persons, items, ledger)
+    _drop_sparse(spec, persons, items, ledger)
+    if not ledger.kept.any():
+        reasons = "; ".join(f"{count:,} for {why}" for why, count in ledger.dropped.items())
+        raise InputError(f"No row of {table.source} is left: {reasons}. Loosen these settings.")
+
+    rows = pd.DataFrame({"person": persons.codes, "item": items.codes, "row": text.index})
+    rows["response"] = np.where(absent, np.nan, values.numbers(text))
+    about_items = {*item_columns, str(text.name), table.find(spec.testlet) or ""}
+    person_facts = attributes.fold(
+        table, persons.codes, persons.ids.index, {*person_columns, *about_items}
+    )
+    item_facts = attributes.fold(
+        Table(table.source, table.frame[ledger.kept]),
+        items.codes[ledger.kept],
+        items.ids.index,
+        {*item_columns, str(text.name)},
+    )
+    return Responses(
+        source=table.source,
+        spec=spec,
+        rows=rows[ledger.kept].sort_values(["person", "item", "response"]),
+        persons=attributes.combine(persons.ids, person_facts, persons.looked_up),
+        items=attributes.combine(items.ids, item_facts, items.looked_up),
+        scores_seen=rows[["item", "response"]].dropna().drop_duplicates(),
+        dropped=ledger.dropped,
+        item_conflicts=item_facts.conflicts,
+        notes=persons.notes + items.notes,
+    ).narrowed(listed & (persons.ids != "").all(axis=1).to_numpy())
+
+
+def _side(table: Table, columns: list[str], noun: str, path: str | None, folder: Path) -> _Side:
+    codes, ids = identify(table, columns)
+    if path is None:
+        return _Side(codes, ids, ids[[]], ())
+    looked_up, unmatched = attributes.look_up(ids, folder / path)
+    note = f"{unmatched:,} of {len(ids):,} {noun} have no row in {Path(path).name}."
+    return _Side(codes, ids, looked_up, (note,) if unmatched else ())
+
+
+def _apply_filters(
+    table: Table, spec: DataSpec, persons: _Side, items: _Side, ledger: _Ledger
+) -> Mask:
+    """Drop the filtered rows. Returns the persons whom no filter on persons leaves out."""
+    listed = np.ones(len(persons.ids), dtype=bool)
+    for setting, name, wanted in _filters(spec):
+        column = _filter_column(table, name, setting, persons, items)
+        found = values.matches(column, wanted)
+        _check_filter(column, found, wanted, f"`{setting}` on {name!r}", setting == "keep")
+        unwanted = ~found if setting == "keep" else found
+        verb = "is not" if setting == "keep" else "is"
+        ledger.drop(unwanted, f"{name} {verb} {' or '.join(map(_as_typed, wanted))}")
+        touched = np.bincount(persons.codes[unwanted], minlength=len(listed)) > 0
+        if np.array_equal(touched[persons.codes], unwanted):
+            listed &= ~touched
+    return listed
+
+
+def _filters(spec: DataSpec) -> Iterator[tuple[str, str, tuple[Value, ...]]]:
+    for setting, filters in (("keep", spec.keep), ("drop", spec.drop)):
+        for name, wanted in filters.items():
+            yield setting, name, wanted
+
+
+def _as_typed(value: Value) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _filter_column(
+    table: Table, name: str, setting: str, persons: _Side, items: _Side
+) -> pd.Series:
+    if found := table.find(name):
+        return table.frame[found]
+    for side in (persons, items):
+        if found := find_column(side.looked_up, name):
+            return side.looked_up[found].astype("category").iloc[side.codes]
+    known = [*table.frame.columns, *persons.looked_up.columns, *items.looked_up.columns]
+    raise InputError(f"`{setting}` names the column {name!r}, which no table has. "
+                     f"{suggestion(name, known)}")  # fmt: skip
+
+
+def _check_filter(
+    column: pd.Series, found: Mask, wanted: tuple[Value, ...], what: str, must_match: bool
+) -> None:
+    if any(isinstance(value, bool) for value in wanted):
+        unclear = ~np.isin(values.numbers(column), (0, 1)) & ~values.absent(column)
+        if unclear.any():
+            raise InputError(
+                f"{what} asks for true or false, but the column has "
+                f"{some_of(column[unclear].unique())}. Give the values in quotes, as typed there."
+            )
+    if must_match and not found.any():
+        raise InputError(f"{what} matches no row. The column has {some_of(column.unique())}.")
+
+
+def _drop_duplicates(
+    table: Table, spec: DataSpec, persons: _Side, items: _Side, ledger: _Ledger
+) -> None:
+    if spec.duplicates == "all":
+        return
+    pair = pd.Series(persons.codes * len(items.ids) + items.codes)[ledger.kept]
+    repeats = pair.index[pair.duplicated(keep="last" if spec.duplicates == "last" else "first")]
+    if len(repeats) and spec.duplicates == "refuse":
+        second = repeats[0]
+        first = pair.index[np.argmax(pair == pair[second])]
+        raise InputError(
+            f"{table.source}, rows {table.frame.index[first]} and {table.frame.index[second]}: "
+            f"person {persons.ids.index[persons.codes[first]]!r} has item "
+            f"{items.ids.index[items.codes[first]]!r} twice ({len(repeats):,} repeats in all). "
+            'Add a column such as the term to `person`, or set `duplicates` to "first", "last" '
+            'or "all".'
+        )
+    ledger.drop(np.isin(np.arange(len(ledger.kept)), repeats), "repeats a person and item")
+
+
+def _drop_sparse(spec: DataSpec, persons: _Side, items: _Side, ledger: _Ledger) -> None:
+    """Repeats until both minimums hold, since meeting one can break the other."""
+    minimums = (
+        (persons, spec.min_responses_per_person, "person"),
+        (items, spec.min_responses_per_item, "item"),
+    )
+    while sum(
+        ledger.drop(
+            (np.bincount(side.codes[ledger.kept], minlength=len(side.ids)) < least)[side.codes],
+            f"{noun} has under {least} responses",
+        )
+        for side, least, noun in minimums
+    ):
+        pass

@@ -1,0 +1,79 @@
+"""The response table that every later step works from."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from irt_stan.errors import InputError, suggestion
+from irt_stan.responses.table import find_column
+from irt_stan.spec import DataSpec
+
+
+@dataclass(frozen=True)
+class Responses:
+    """
+    Attributes:
+        rows: `person` and `item` (positions in the next two), `response`, and `row` in the file,
+            sorted by person and item.
+        persons: ids and attributes as text, indexed by label. Some may have no rows.
+        items: the same for items, each of which has rows.
+        scores_seen: every distinct `item` and `response` of the whole file, filters aside.
+        dropped: how many of the file's rows were left out, by reason.
+        item_conflicts: for each column that is no item attribute, an example of why not.
+    """
+
+    source: str
+    spec: DataSpec
+    rows: pd.DataFrame
+    persons: pd.DataFrame
+    items: pd.DataFrame
+    scores_seen: pd.DataFrame
+    dropped: dict[str, int]
+    item_conflicts: dict[str, str]
+    notes: tuple[str, ...]
+
+    @property
+    def person(self) -> NDArray[np.intp]:
+        return self.rows["person"].to_numpy()
+
+    @property
+    def item(self) -> NDArray[np.intp]:
+        return self.rows["item"].to_numpy()
+
+    def item_attribute(self, name: str, setting: str) -> pd.Series:
+        for column, conflict in self.item_conflicts.items():
+            if column.casefold() == name.casefold():
+                raise InputError(
+                    f"{self.source}, column {column!r}: item {conflict}. `{setting}` needs one "
+                    "value per item. Correct the rows, or add the column to the item's id."
+                )
+        found = find_column(self.items, name)
+        if found is None:
+            raise InputError(
+                f"`{setting}` needs the column {name!r}, which neither {self.source} nor an item "
+                f"table has. {suggestion(name, self.items.columns)}"
+            )
+        return self.items[found]
+
+    def of_persons(self, chosen: NDArray[np.bool_]) -> Self:
+        """These persons alone, and the items that they answered."""
+        rows = self.rows[chosen[self.person]]
+        return replace(self, rows=rows).narrowed(chosen)
+
+    def narrowed(self, persons: NDArray[np.bool_]) -> Self:
+        """Without the other persons, who must have no rows, and without items that have none."""
+        items = np.bincount(self.item, minlength=len(self.items)) > 0
+        item_number = np.cumsum(items) - 1
+        seen = self.scores_seen[items[self.scores_seen["item"]]]
+        return replace(
+            self,
+            rows=self.rows.assign(
+                person=(np.cumsum(persons) - 1)[self.person], item=item_number[self.item]
+            ).reset_index(drop=True),
+            persons=self.persons[persons],
+            items=self.items[items],
+            scores_seen=seen.assign(item=item_number[seen["item"]]),
+        )

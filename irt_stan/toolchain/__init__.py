@@ -1,0 +1,1 @@
+"""Find or fetch CmdStan, and compile the Stan programs into a user cache."""

@@ -1,0 +1,86 @@
+"""The compile cache. A program is built once per version of its sources and toolchain."""
+
+import hashlib
+import os
+import platform
+import shutil
+import subprocess
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from filelock import FileLock
+
+from irt_stan.errors import IrtStanError
+from irt_stan.progress import log
+from irt_stan.toolchain.cmdstan import Toolchain, cache_folder, find_toolchain, require_build_tools
+from irt_stan.toolchain.sources import KERNEL_PROGRAM, STAN_FOLDER, files_of, source_hash
+
+# The kernel is built for each instruction set and picks one at run time, so CPUs can share a cache.
+_KERNEL_BUILDS = {"portable": ""}
+if platform.machine() == "x86_64":
+    _KERNEL_BUILDS |= {"avx2": "-mavx2 -mfma", "avx512": "-mavx512f -mfma"}
+_KERNEL_FLAGS = "-std=c++17 -O3 -fPIC -ffp-contract=fast"
+_MOST_COMPILERS = 4  # each takes about 2 GB
+
+
+def executable(program: str) -> Path:
+    """The compiled program, which is built now if this is its first use."""
+    toolchain = find_toolchain()
+    recipe = (toolchain.cmdstan, toolchain.compiler, _KERNEL_BUILDS, _KERNEL_FLAGS)
+    key = hashlib.sha256(f"{source_hash(program)}{recipe}".encode()).hexdigest()[:16]
+    folder = cache_folder() / "programs" / f"{program}-{key}"
+    target = folder / program
+    if not target.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / "lock"):
+            if not target.exists():
+                log.info("Compiling %s.stan, once; this takes a minute or two", program)
+                _build(program, toolchain, folder / "build").replace(target)
+                shutil.rmtree(folder / "build")
+    return target
+
+
+def executables(programs: Sequence[str]) -> list[Path]:
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_COMPILERS)) as pool:
+        return list(pool.map(executable, programs))
+
+
+def _build(program: str, toolchain: Toolchain, folder: Path) -> Path:
+    require_build_tools(toolchain)
+    shutil.rmtree(folder, ignore_errors=True)
+    for name in files_of(program):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(STAN_FOLDER / name, folder / name)
+
+    variables = {"STANCFLAGS": f"--include-paths={folder} --filename-in-msg={program}.stan"}
+    if program == KERNEL_PROGRAM:
+        variables["STANCFLAGS"] += " --allow-undefined"
+        variables["USER_HEADER"] = str(folder / "kernel" / "stan_binding.hpp")
+        variables["LDLIBS"] = " ".join(_build_kernels(toolchain, folder / "kernel"))
+    _call(["make", "-C", str(toolchain.cmdstan), str(folder / program)], toolchain, variables)
+    return folder / program
+
+
+def _build_kernels(toolchain: Toolchain, folder: Path) -> list[str]:
+    objects = []
+    for name, instructions in _KERNEL_BUILDS.items():
+        objects.append(str(folder / f"{name}.o"))
+        flags = f"{_KERNEL_FLAGS} {instructions} -DIRT_KERNEL_NAME=integrate_{name}".split()
+        source = str(folder / "kernel.cpp")
+        _call([*toolchain.compiler, *flags, "-c", source, "-o", objects[-1]], toolchain, {})
+    return objects
+
+
+def _call(command: list[str], toolchain: Toolchain, variables: dict[str, str]) -> None:
+    # The settings of a `make` that called us are not meant for CmdStan's.
+    inherited = {name: value for name, value in os.environ.items() if name != "MAKEFLAGS"}
+    tools = {"PATH": toolchain.search_path, "CXX": " ".join(toolchain.compiler)}
+    done = subprocess.run(
+        command, env=inherited | tools | variables, capture_output=True, text=True, check=False
+    )
+    if done.returncode != 0:
+        raise IrtStanError(
+            f"Compiling failed:\n{done.stderr[-3000:]}\nIt needs about 2 GB of free memory. "
+            "If CMDSTAN is set, unset it to have a matching toolchain fetched."
+        )
