@@ -10,7 +10,7 @@ import numpy as np
 from scipy import fft
 from scipy.special import ndtri
 
-from irt_stan.arrays import Floats
+from irt_stan.arrays import Floats, Mask
 from irt_stan.model.fit import Mixing
 
 _CHUNK = 128
@@ -38,7 +38,7 @@ def _mixing(draws: Floats) -> Floats:
     folded = _normal_scores(np.abs(split - np.median(split, axis=(1, 2), keepdims=True)))
     with np.errstate(divide="ignore", invalid="ignore"):
         rhat = np.maximum(_rhat(bulk), _rhat(folded))
-        tail = np.minimum(_ess(1.0 * (split <= low)), _ess(1.0 * (split <= high)))
+        tail = np.minimum(_ess_of_share(split <= low), _ess_of_share(split <= high))
         return np.stack([rhat, _ess(bulk), tail])
 
 
@@ -61,6 +61,11 @@ def _rhat(x: Floats) -> Floats:
     n = x.shape[2]
     within = x.var(axis=2, ddof=1).mean(axis=1)
     return np.asarray(np.sqrt((n - 1) / n + x.mean(axis=2).var(axis=1, ddof=1) / within))
+
+
+def _ess_of_share(below: Mask) -> Floats:
+    """Ties can put every draw at or below a quantile, and that share then has no error."""
+    return np.where(below.all(axis=(1, 2)), below[0].size, _ess(1.0 * below))
 
 
 def _ess(x: Floats) -> Floats:

@@ -165,8 +165,8 @@ def _notes(
             notes.append(f"Item rule {number + 1} ({rules[number].family}) matches no item.")
         elif clipped.any():
             notes.append(
-                f"{name}: {clipped.sum():,.0f} of {len(clipped):,} responses ({clipped.mean():.1%}) "
-                f"were clipped to {list(rules[number].clip)}."
+                f"{name}: {clipped.sum():,.0f} of {len(clipped):,} responses "
+                f"({clipped.mean():.1%}) were clipped to {list(rules[number].clip)}."
                 + " That is enough for the bounds to shape the result."
                 * bool(clipped.mean() > _CLIPPED_SHARE_TO_WARN)
             )

@@ -107,6 +107,6 @@ def _refusal(responses: Responses, bad: Ints, need: str) -> InputError:
     others = f" ({len(bad) - 1:,} more rows are like it)" if len(bad) > 1 else ""
     return InputError(
         f"{responses.source}, row {first['row']:.0f}, column {responses.spec.response!r}: item "
-        f"{responses.items.index[int(first['item'])]!r} has {first['response']:g}{others}. "
+        f"{responses.items.index[int(first['item'])]!r} has {first['response']:.15g}{others}. "
         f"It must be {need}. If it stands for no response, list it in `missing`."
     )

@@ -35,7 +35,7 @@ def require_ids(table: Table, columns: Sequence[str], among: NDArray[np.bool_]) 
     for column in columns:
         if (empty := among & (table.frame[column] == "").to_numpy()).any():
             raise InputError(
-                f"{table.source}, row {table.frame.index[np.argmax(empty)]}, column {column!r}: "
+                f"{table.source}, row {table.frame.index[empty][0]}, column {column!r}: "
                 "the id is empty. Fill it in, or remove the row."
             )
 

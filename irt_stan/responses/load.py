@@ -162,7 +162,7 @@ def _drop_duplicates(
     repeats = pair.index[pair.duplicated(keep="last" if spec.duplicates == "last" else "first")]
     if len(repeats) and spec.duplicates == "refuse":
         second = repeats[0]
-        first = pair.index[np.argmax(pair == pair[second])]
+        first = pair.index[pair == pair[second]][0]
         raise InputError(
             f"{table.source}, rows {table.frame.index[first]} and {table.frame.index[second]}: "
             f"person {persons.ids.index[persons.codes[first]]!r} has item "

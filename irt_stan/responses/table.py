@@ -3,6 +3,7 @@
 import csv
 import gzip
 import itertools
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -68,7 +69,7 @@ def read_table(path: Path, expected: Sequence[str]) -> Table:
             f"{path} is not a regular table: {str(error).strip()}. "
             "Put quotes around any value that has the delimiter in it."
         ) from None
-    except (OSError, EOFError) as error:
+    except (OSError, EOFError, zlib.error) as error:
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"Cannot read {path}: {reason}. Check the path and the file.") from None
     cells.index += header_line + 1
@@ -77,7 +78,7 @@ def read_table(path: Path, expected: Sequence[str]) -> Table:
 
 def _locate_header(path: Path, expected: Sequence[str]) -> tuple[str, int]:
     """The delimiter and line that show the most expected names, and then the most columns."""
-    opener = gzip.open if path.suffix == ".gz" else open
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
     with opener(path, "rt", encoding="utf-8-sig", newline="") as file:
         lines = list(itertools.islice(file, _LINES_SEARCHED_FOR_HEADER))
     wanted = {name.casefold() for name in expected}

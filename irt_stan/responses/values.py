@@ -52,14 +52,14 @@ def require_numbers(column: pd.Series, source: str, remedy: str) -> NDArray[np.f
     """The column as finite numbers, or an error that names the first row that is not one."""
     values = numbers(column)
     if not (finite := np.isfinite(values)).all():
-        row = column.index[np.argmin(finite)]
+        row = column.index[int(np.argmin(finite))]
         raise InputError(
             f"{source}, row {row}, column {column.name!r}: {column[row]!r} is not a finite "
             f"number. {remedy}"
         )
     with_comma = [text for text in _distinct(column)[1] if "," in text]
     if with_comma and all(_COULD_BE_THOUSANDS.fullmatch(text) for text in with_comma):
-        row = column.index[np.argmax(column == with_comma[0])]
+        row = column.index[int(np.argmax(column == with_comma[0]))]
         raise InputError(
             f"{source}, row {row}, column {column.name!r}: the comma in {with_comma[0]!r} could "
             "mark decimals or thousands. Save the numbers with a decimal point and no separator."
