@@ -1,0 +1,175 @@
+import numpy as np
+import pytest
+
+from irt_stan.model.problem import CLOSED, FIXED
+from tests.inputs import long_table, prepared, refused, varied_scores
+
+RASCH, PCM, LOGIT_NORMAL = ({"family": name} for name in ("rasch", "pcm", "logit_normal"))
+
+
+def values_of(found, item):
+    problem = found.problem
+    return list(problem.observed.value[problem.item == problem.items.names.index(item)])
+
+
+def test_the_first_rule_that_matches_wins_and_an_idle_one_is_noted(tmp_path):
+    found = prepared(
+        tmp_path,
+        long_table(varied_scores(4), kind="xyxz"),
+        {"family": "2pl", "where": {"kind": ["x", "y"], "item": ["q0", "q1", "q3"]}},
+        PCM | {"where": {"kind": "y"}},
+        RASCH,
+    )
+    items = found.problem.items
+    assert list(found.item_facts["family"]) == ["2pl", "2pl", "rasch", "rasch"]
+    assert [items.rule_names[rule] for rule in items.rule] == ["2pl", "2pl", "rasch", "rasch"]
+    assert list(items.slope) == [0, 1, FIXED, FIXED]
+    assert found.notes == ["Item rule 2 (pcm) matches no item."]
+
+
+@pytest.mark.parametrize(
+    ("rule", "fragments"),
+    [
+        (RASCH | {"where": {"kind": "x"}}, ["No [[items]] rule matches 'q1'", "`where`"]),
+        (RASCH | {"where": {"knid": "x"}}, ["Did you mean 'kind'?"]),
+        (RASCH | {"dispersion_by": "item"}, ["rule 1", "`dispersion_by` does not apply"]),
+        (RASCH | {"cuts": [0.2, 0.8]}, ["at most one cut", "pcm"]),
+        (LOGIT_NORMAL | {"cuts": 0.5}, ["`cuts` does not apply"]),
+    ],
+)
+def test_a_rule_that_cannot_apply_is_refused(tmp_path, rule, fragments):
+    with refused(*fragments):
+        prepared(tmp_path, long_table(varied_scores(2), kind="xy"), rule)
+
+
+@pytest.mark.parametrize(
+    ("rule", "raw", "coded", "categories"),
+    [
+        (PCM | {"cuts": [0.85, 0.95]}, [0.849, 0.85, 0.949, 0.95, 1], [0, 1, 1, 2, 2], 3),
+        (PCM | {"cuts": [0.85, 0.95]}, [0.1, 0.9], [0, 1], 3),
+        (RASCH | {"cuts": 0.5}, [0.49, 0.5], [0, 1], 2),
+        (RASCH | {"cuts": 0.1, "scale": [1, 3]}, [1.19, 1.2], [0, 1], 2),
+        (RASCH, [1, 1], [1, 1], 2),
+        (PCM, [0, 2, 2], [0, 2, 2], 3),
+        (PCM | {"lowest": 1}, [1, 2, 4], [0, 1, 3], 4),
+        (PCM | {"categories": 31}, [0, 25], [0, 25], 31),
+        (LOGIT_NORMAL, [0, 0.5, 1], [0.001, 0.5, 0.999], 0),
+        (LOGIT_NORMAL | {"scale": [0, 100], "clip": [0.1, 0.8]}, [5, 25, 90], [0.1, 0.25, 0.8], 0),
+    ],
+)
+def test_responses_are_coded_as_the_rule_says(tmp_path, rule, raw, coded, categories):
+    found = prepared(tmp_path, long_table({"q1": raw, "q2": raw[::-1]}), rule)
+    assert (values_of(found, "q1"), values_of(found, "q2")) == (coded, coded[::-1])
+    assert list(found.problem.items.categories) == [categories] * 2
+
+
+@pytest.mark.parametrize(("n_clipped", "warned"), [(5, False), (6, True)])
+def test_clipping_is_counted_with_a_warning_above_5_percent(tmp_path, n_clipped, warned):
+    inside = list(np.linspace(0.1, 0.9, 50))
+    scores = {"q1": [1] * n_clipped + inside[n_clipped:], "q2": inside}
+    found = prepared(tmp_path, long_table(scores), LOGIT_NORMAL)
+    (note,) = found.notes
+    assert list(found.item_facts["n_clipped"]) == [n_clipped, 0]
+    assert f"{n_clipped} of 100" in note
+    assert ("shape the result" in note) == warned
+
+
+def test_categories_come_from_the_whole_file_whatever_the_filter(tmp_path):
+    table = long_table({"q1": [0, 1, 3], "q2": [1, 2, 0]})
+    found = prepared(tmp_path, table, PCM, data={"drop": {"person": "p2"}})
+    assert list(found.problem.items.categories) == [4, 3]
+    assert values_of(found, "q2") == [1, 2]
+    assert list(found.item_facts["flag"]) == ["empty category"] * 2
+
+
+@pytest.mark.parametrize(
+    ("rule", "value", "remedy"),
+    [
+        (RASCH, 0.5, "`cuts`"),
+        (RASCH, 2, "pcm"),
+        (RASCH, -9, "`missing`"),
+        (PCM, 0.5, "`cuts`"),
+        (PCM, 98, "`missing`"),
+        (PCM, -9, "`missing`"),
+        (PCM | {"categories": 3}, 3, "`categories`"),
+        (LOGIT_NORMAL, 85, "`scale = [0, 100]`"),
+        (LOGIT_NORMAL, 1.0000001, "from 0 to 1"),
+        (LOGIT_NORMAL | {"scale": [0, 100]}, 101, "`scale`"),
+    ],
+)
+def test_an_impossible_response_is_refused_by_row_item_value_and_remedy(
+    tmp_path, rule, value, remedy
+):
+    with refused("responses.csv, row 6", f"item 'q2' has {value}.", remedy):
+        prepared(tmp_path, long_table({"q1": [0, 1, 1], "q2": [1, value, 0]}), rule)
+
+
+def test_scores_that_start_at_1_ask_for_the_lowest_score(tmp_path):
+    with refused("0 never occurs", "`lowest`"):
+        prepared(tmp_path, long_table({"q1": [1, 2, 3], "q2": [3, 1, 2]}), PCM)
+
+
+WITH_FLAT_ITEMS = {"q1": [1, 1, 1], "q2": [0, 1], "q3": [0, 0], "q4": [1, 0]}
+
+
+def test_hmc_keeps_and_flags_items_with_no_variation(tmp_path):
+    found = prepared(tmp_path, long_table(WITH_FLAT_ITEMS), RASCH)
+    assert found.problem.items.names == ["q1", "q2", "q3", "q4"]
+    assert list(found.item_facts["flag"]) == ["no variation", "", "no variation", ""]
+
+
+def test_mml_sets_aside_items_with_no_variation_and_persons_with_nothing_else(tmp_path):
+    found = prepared(tmp_path, long_table(WITH_FLAT_ITEMS), RASCH, method="mml")
+    assert (found.problem.items.names, list(found.items)) == (["q2", "q4"], [1, 3])
+    assert (found.problem.persons, found.problem.priors) == (["p0", "p1"], None)
+    assert (values_of(found, "q2"), values_of(found, "q4")) == ([0, 1], [1, 0])
+    assert "set aside: 'q1', 'q3'" in found.notes[0]
+
+
+def test_mml_with_too_few_items_left_points_to_hmc(tmp_path):
+    with refused("at least 2 persons and 2 items", "use hmc"):
+        prepared(tmp_path, long_table({"q1": [1, 1], "q2": [0, 1]}), RASCH, method="mml")
+
+
+@pytest.mark.parametrize(
+    ("method", "bend"),
+    [
+        ("hmc", [[FIXED, 0, FIXED, FIXED], [FIXED, 1, 2, FIXED], [FIXED] * 4]),
+        ("mml", [[FIXED, CLOSED, FIXED, FIXED], [CLOSED, FIXED, 0, FIXED], [FIXED] * 4]),
+    ],
+)
+def test_only_mml_closes_an_empty_category(tmp_path, method, bend):
+    table = long_table({"q1": [0, 2, 2], "q2": [1, 2, 3], "q3": [0, 1, 0]})
+    found = prepared(tmp_path, table, PCM, method=method)
+    assert found.problem.items.bend.tolist() == bend
+    assert list(found.item_facts["flag"]) == ["empty category", "empty category", ""]
+
+
+@pytest.mark.parametrize(
+    ("by", "method", "groups", "of_item", "level", "pool"),
+    [
+        (None, "hmc", [""], [0, 0, 0], [0], [FIXED]),
+        ("kind", "hmc", [": x", ": y"], [1, 0, 1], [0, 1], [FIXED] * 2),
+        ("item", "hmc", [": q1", ": q2", ": q3"], [0, 1, 2], [0, 0, 0], [0, 0, 0]),
+        ("item", "mml", [": q1", ": q2", ": q3"], [0, 1, 2], [0, 1, 2], [FIXED] * 3),
+    ],
+)
+def test_dispersions_are_shared_as_asked(tmp_path, by, method, groups, of_item, level, pool):
+    table = long_table(varied_scores(4), kind="byxy")
+    rules = RASCH | {"where": {"kind": "b"}}, LOGIT_NORMAL | {"dispersion_by": by}
+    found = prepared(tmp_path, table, *rules, method=method).problem.items.dispersions
+    assert found.names == [f"logit_normal{group}" for group in groups]
+    assert list(found.of_item) == [FIXED, *of_item]
+    assert (list(found.level), list(found.pool)) == (level, pool)
+
+
+def test_each_rule_has_its_own_dispersion_and_prior(tmp_path):
+    first = LOGIT_NORMAL | {
+        "where": {"item": "q1"},
+        "dispersion_prior": {"location": 2, "scale": 1},
+    }
+    found = prepared(tmp_path, long_table(varied_scores(3)), first, LOGIT_NORMAL)
+    dispersions = found.problem.items.dispersions
+    assert dispersions.names == ["logit_normal (rule 1)", "logit_normal (rule 2)"]
+    assert list(dispersions.of_item) == [1, 0, 1]
+    assert [prior.location for prior in dispersions.level_priors] == [2, 0]

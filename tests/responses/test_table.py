@@ -1,0 +1,84 @@
+import gzip
+
+import pytest
+
+from irt_stan.responses.table import read_table
+from tests.inputs import HEADER, loaded, refused, triples
+
+PLAIN = HEADER + "a,q1,0.25\nb,q1,1\n"
+ZIPPED = gzip.compress(PLAIN.encode(), mtime=0)
+DIALECTS = {
+    "plain": (PLAIN, [2, 3]),
+    "bom": ("\ufeff" + PLAIN, [2, 3]),
+    "windows line ends": (PLAIN.replace("\n", "\r\n"), [2, 3]),
+    "old mac line ends": (PLAIN.replace("\n", "\r"), [2, 3]),
+    "semicolons and decimal commas": (PLAIN.replace(",", ";").replace(".", ","), [2, 3]),
+    "quoted decimal commas": (PLAIN.replace("0.25", '"0,25"'), [2, 3]),
+    "tabs": (PLAIN.replace(",", "\t"), [2, 3]),
+    "padding": (PLAIN.replace(",", " , "), [2, 3]),
+    "trailing delimiters": (PLAIN.replace("\n", ",,\n"), [2, 3]),
+    "title rows": ("Scores, term 1, by pupil, final, v2\n\n" + PLAIN, [4, 5]),
+    "empty rows": (HEADER + "\na,q1,0.25\n,,\n  \nb,q1,1\n\n", [3, 6]),
+    "header case": (PLAIN.replace(HEADER, "Person,ITEM, Response\n"), [2, 3]),
+}
+
+
+@pytest.mark.parametrize(("text", "rows"), DIALECTS.values(), ids=DIALECTS)
+def test_every_dialect_gives_the_same_responses_with_their_row_numbers(tmp_path, text, rows):
+    responses = loaded(tmp_path, text)
+    assert triples(responses) == [("a", "q1", 0.25), ("b", "q1", 1)]
+    assert list(responses.rows["row"]) == rows
+    assert responses.dropped == {}
+
+
+@pytest.mark.parametrize("name", ["a.csv.gz", "A.CSV.GZ"])
+def test_gzip_is_read(tmp_path, name):
+    assert triples(loaded(tmp_path, ZIPPED, name)) == [("a", "q1", 0.25), ("b", "q1", 1)]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [ZIPPED[:-12], ZIPPED[:10] + b"\xff" * 30, PLAIN],
+    ids=["cut short", "damaged", "not gzip"],
+)
+def test_a_broken_gzip_is_refused(tmp_path, content):
+    with refused("Cannot read", "a.csv.gz"):
+        loaded(tmp_path, content, "a.csv.gz")
+
+
+def test_a_short_row_has_no_response(tmp_path):
+    responses = loaded(tmp_path, HEADER + "a,q1\nb,q1,1\n")
+    assert (triples(responses), responses.dropped) == ([("b", "q1", 1)], {"no response": 1})
+
+
+def test_ids_stay_distinct_and_as_typed(tmp_path):
+    ids = ["007", "7", "7.0", "NA", "nan", "1e5", "100000", "014369205e025", "Zoë", "=1+1"]
+    responses = loaded(tmp_path, HEADER + "".join(f"{name},{name},1\n" for name in ids))
+    assert sorted(triples(responses)) == [(name, name, 1) for name in sorted(ids)]
+    assert sorted(responses.persons["person"]) == sorted(responses.items["item"]) == sorted(ids)
+
+
+@pytest.mark.parametrize(
+    ("content", "fragments"),
+    [
+        ("", ["is empty"]),
+        (HEADER + ",,\n", ["no rows"]),
+        ((HEADER + "Zoë,q1,1\n").encode("cp1252"), ["CSV UTF-8"]),
+        (PLAIN.encode("utf-16"), ["CSV UTF-8"]),
+        (PLAIN + "c,q1,0,5\n", ["line 4", "quotes"]),
+        ("person,item,item,response\na,q,q,1\n", ["two columns called 'item'"]),
+        (PLAIN.replace("response", "responses"), ["Did you mean 'responses'?", "`response`"]),
+        (PLAIN + ",q1,1\n", ["row 4", "'person'", "empty"]),
+        (PLAIN + "c,q1,absent\n", ["row 4", "'absent'", "`missing`"]),
+        (PLAIN + "c,q1,inf\n", ["row 4", "'inf'", "finite"]),
+        (PLAIN + 'c,q1,"1,250"\n', ["row 4", "'1,250'", "thousands"]),
+    ],
+)
+def test_a_bad_file_is_refused_with_its_place_and_cause(tmp_path, content, fragments):
+    with refused("responses.csv", *fragments):
+        loaded(tmp_path, content)
+
+
+def test_a_file_that_is_not_there_is_named(tmp_path):
+    with refused("Cannot read", "nowhere.csv"):
+        read_table(tmp_path / "nowhere.csv", ["person"])
