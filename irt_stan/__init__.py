@@ -1,0 +1,58 @@
+"""Bayesian item response theory on hand-written Stan programs.
+
+The names in `__all__` are the public interface. Everything else may change between releases.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from irt_stan.errors import FitTimeoutError, InputError, IrtStanError
+
+if TYPE_CHECKING:
+    from irt_stan.simulation.battery import Simulated
+    from irt_stan.workflow.checking import Check, check
+    from irt_stan.workflow.new_run import fit
+    from irt_stan.workflow.result import Run
+    from irt_stan.workflow.runs import list_runs, report, run
+    from irt_stan.workflow.setting_up import setup
+    from irt_stan.workflow.simulating import simulate
+
+__all__ = [
+    "Check",
+    "FitTimeoutError",
+    "InputError",
+    "IrtStanError",
+    "Run",
+    "Simulated",
+    "check",
+    "fit",
+    "list_runs",
+    "report",
+    "run",
+    "setup",
+    "simulate",
+]
+
+# Imported on first use, so that `irt-stan --help` does not wait for pandas.
+_HOMES = {
+    "Check": "workflow.checking",
+    "Run": "workflow.result",
+    "Simulated": "simulation.battery",
+    "check": "workflow.checking",
+    "fit": "workflow.new_run",
+    "list_runs": "workflow.runs",
+    "report": "workflow.runs",
+    "run": "workflow.runs",
+    "setup": "workflow.setting_up",
+    "simulate": "workflow.simulating",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'irt_stan' has no attribute {name!r}")
+    return getattr(import_module(f"irt_stan.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

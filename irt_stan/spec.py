@@ -26,7 +26,7 @@ NotNegative = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 
 
-class _Section(BaseModel):
+class Section(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     @model_validator(mode="before")
@@ -38,7 +38,7 @@ class _Section(BaseModel):
         return given
 
 
-class DataSpec(_Section):
+class DataSpec(Section):
     path: str
     person: Columns = ("person",)
     item: Columns = ("item",)
@@ -57,14 +57,14 @@ class DataSpec(_Section):
         return [name for name in (self.path, self.persons, self.items) if name]
 
 
-class Prior(_Section):
+class Prior(Section):
     """A Normal distribution, on the log for a quantity that must be positive."""
 
     location: float
     scale: Positive
 
 
-class ItemRule(_Section):
+class ItemRule(Section):
     family: str
     where: dict[str, Values] = {}
     scale: tuple[float, float] | None = None
@@ -89,14 +89,14 @@ class ItemRule(_Section):
         return self
 
 
-class ModelSpec(_Section):
+class ModelSpec(Section):
     structure: Literal["single", "testlet"] = "single"
     theta_sd: Positive | None = None
     testlet_sd: dict[str, NotNegative] = {}
     disconnected: Literal["refuse", "separate", "pool"] = "refuse"
 
 
-class Priors(_Section):
+class Priors(Section):
     theta_sd: Prior = Prior(location=0, scale=1)
     difficulty_mean: Prior = Prior(location=0, scale=5)
     difficulty_sd: Prior = Prior(location=0, scale=1)
@@ -106,7 +106,7 @@ class Priors(_Section):
     testlet_sd_scale: Positive = 1.0
 
 
-class Gate(_Section):
+class Gate(Section):
     """What a run by `hmc` must reach to count as converged."""
 
     min_ess: Positive = 400
@@ -116,7 +116,7 @@ class Gate(_Section):
     min_ebfmi: NotNegative = 0.3
 
 
-class FitSettings(_Section):
+class FitSettings(Section):
     method: Literal["hmc", "mml"] = "hmc"
     engine: Literal["auto", "marginal", "joint"] = "auto"
     seed: int = Field(1, ge=0, lt=2**31)
@@ -138,7 +138,7 @@ class FitSettings(_Section):
         return self
 
 
-class RunSpec(_Section):
+class RunSpec(Section):
     kind: Literal["fit"] = "fit"
     label: str | None = None
     data: DataSpec
@@ -148,8 +148,8 @@ class RunSpec(_Section):
     fit: FitSettings = FitSettings()
 
 
-def _hint(key: str, section: type[_Section]) -> str:
-    homes: dict[str, type[_Section]] = {
+def _hint(key: str, section: type[Section]) -> str:
+    homes: dict[str, type[Section]] = {
         "[data]": DataSpec,
         "[[items]]": ItemRule,
         "[model]": ModelSpec,
@@ -162,9 +162,9 @@ def _hint(key: str, section: type[_Section]) -> str:
     return suggestion(key, section.model_fields)
 
 
-def validated[Section: BaseModel](
-    section: type[Section], settings: Mapping[str, Any], source: str
-) -> Section:
+def validated[Settings: BaseModel](
+    section: type[Settings], settings: Mapping[str, Any], source: str
+) -> Settings:
     try:
         return section.model_validate(settings)
     except ValidationError as error:

@@ -59,6 +59,7 @@ class Likelihood(ABC):
     options: ClassVar[frozenset[str]]  # the keys of an item rule that apply to it
     dispersion_name: ClassVar[str | None] = None
     dispersion_prior: ClassVar[Prior | None] = None
+    typical_dispersion: ClassVar[float] = 1.0  # where searches start, and what simulations use
 
     @classmethod
     @abstractmethod

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import shlex
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -22,6 +23,11 @@ class Toolchain:
     cmdstan: Path
     compiler: list[str]
     search_path: str
+
+    def version(self) -> str:
+        makefile = (self.cmdstan / "makefile").read_text(encoding="utf-8")
+        found = re.search(r"CMDSTAN_VERSION\s*:?=\s*(\S+)", makefile)
+        return found[1] if found else "unknown"
 
 
 def cache_folder() -> Path:

@@ -1,0 +1,1 @@
+"""Saved tables in, a self-contained page out. Nothing here fits anything."""

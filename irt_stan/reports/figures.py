@@ -1,0 +1,36 @@
+"""Which plots a fit gets."""
+
+import pandas as pd
+import plotnine as p9
+
+from irt_stan.plots.estimates import MOST_LABELLED, intervals
+from irt_stan.plots.traces import traces
+from irt_stan.plots.wright import thresholds, wright_map
+from irt_stan.store.outputs import Outputs
+
+
+def id_columns(persons: pd.DataFrame) -> list[str]:
+    return list(persons.columns[: list(persons.columns).index("theta")])
+
+
+def figure_suffix(part: Outputs) -> str:
+    return f"_{part.summary['component']}" if "component" in part.summary else ""
+
+
+def fit_figures(part: Outputs) -> dict[str, p9.ggplot]:
+    tables = part.tables
+    persons, items = tables["persons"], tables["items"]
+    ids = persons[id_columns(persons)].itertuples(index=False)
+    names = pd.Series([" / ".join(row) for row in ids], index=persons.index)
+    figures = {
+        "abilities": intervals(persons, names, "theta", "Ability", "Persons"),
+        "difficulties": intervals(items, items["item"], "difficulty", "Difficulty", "Items"),
+        "wright_map": wright_map(persons["theta"], thresholds(items, tables.get("steps"))),
+    }
+    if (testlets := tables.get("testlets")) is not None:
+        plot = intervals(testlets, testlets["testlet"], "testlet_sd", "Testlet SD", "Testlets")
+        few = len(testlets) <= MOST_LABELLED
+        figures["testlet_sds"] = plot + (p9.expand_limits(x=0) if few else p9.expand_limits(y=0))
+    if "traces" in tables:
+        figures["traces"] = traces(tables["traces"])
+    return figures

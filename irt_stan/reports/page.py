@@ -1,0 +1,53 @@
+"""report.html and figures/, from a run's summary and tables."""
+
+import base64
+import math
+from pathlib import Path
+
+import jinja2
+import pandas as pd
+
+from irt_stan.plots.style import svg
+from irt_stan.reports.figures import figure_suffix, fit_figures, id_columns
+from irt_stan.store.folder import write_text
+from irt_stan.store.outputs import Outputs
+
+REPORT_FILE = "report.html"
+
+
+def write_report(out: Path, outputs: Outputs) -> None:
+    parts = []
+    for part in outputs.parts():
+        pictures = {}
+        for name, plot in fit_figures(part).items():
+            text = svg(plot)
+            write_text(out / "figures" / f"{name}{figure_suffix(part)}.svg", text)
+            # As an image, a picture shares no ids or styles with the page and can run nothing.
+            pictures[name] = "data:image/svg+xml;base64," + base64.b64encode(text.encode()).decode()
+        parts.append({"summary": part.summary, "tables": part.tables, "pictures": pictures})
+    page = _templates().get_template("fit.html")
+    write_text(
+        out / REPORT_FILE, page.render(run=outputs.summary, data=outputs.tables, parts=parts)
+    )
+
+
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("irt_stan.reports"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"number": _number, "id_columns": id_columns}
+    environment.tests["numeric"] = pd.api.types.is_numeric_dtype
+    return environment
+
+
+def _number(value: float | None, digits: int = 2) -> str:
+    if value is None or pd.isna(value):
+        return "\u2013"
+    places = digits if isinstance(value, float) else 0
+    if math.isfinite(value) and abs(value) < 1e12:
+        return f"{value:z,.{places}f}".replace("-", "\u2212")
+    return f"{value:.2g}"

@@ -1,0 +1,1 @@
+"""A Fit as users get it: tables, a summary and labelled draws."""

@@ -1,0 +1,59 @@
+"""Everything that a run saves, from its fits: one, or one per component."""
+
+from dataclasses import replace
+
+import pandas as pd
+import xarray as xr
+
+from irt_stan.model.build import Prepared
+from irt_stan.model.fit import Fit
+from irt_stan.responses.connectivity import Connectivity
+from irt_stan.responses.responses import Responses
+from irt_stan.results.convergence_tables import convergence_tables
+from irt_stan.results.data_tables import connectivity_table, rows_table
+from irt_stan.results.estimate_tables import estimate_tables
+from irt_stan.results.posterior import posterior_groups
+from irt_stan.results.summary import components_summary, fit_summary
+from irt_stan.spec import RunSpec
+from irt_stan.store.outputs import Outputs
+
+
+def assemble(
+    spec: RunSpec, responses: Responses, links: Connectivity, fits: list[tuple[Prepared, Fit]]
+) -> tuple[Outputs, xr.DataTree]:
+    parts = [
+        Outputs(
+            fit_summary(prepared, fit, spec),
+            estimate_tables(prepared, fit) | convergence_tables(fit),
+        )
+        for prepared, fit in fits
+    ]
+    if len(fits) == 1:
+        outputs, groups = parts[0], posterior_groups(fits[0][1])
+    else:
+        outputs = Outputs(components_summary([part.summary for part in parts]), _stacked(parts))
+        groups = {
+            f"component_{number}/{name}": group
+            for number, (_, fit) in enumerate(fits, 1)
+            for name, group in posterior_groups(fit).items()
+        }
+    about_data = {
+        "rows": rows_table(responses, len(responses.rows) - outputs.summary["n_responses"]),
+        "connectivity": connectivity_table(responses, links),
+    }
+    return replace(outputs, tables=outputs.tables | about_data), xr.DataTree.from_dict(groups)
+
+
+def _stacked(parts: list[Outputs]) -> dict[str, pd.DataFrame]:
+    names = dict.fromkeys(name for part in parts for name in part.tables)
+    return {
+        name: pd.concat(
+            [
+                part.tables[name].assign(component=number)
+                for number, part in enumerate(parts, 1)
+                if name in part.tables
+            ],
+            ignore_index=True,
+        )
+        for name in names
+    }

@@ -1,0 +1,166 @@
+"""The tables of estimates: persons, items, steps, testlets and the rest."""
+
+import numpy as np
+import pandas as pd
+
+from irt_stan.arrays import Ints
+from irt_stan.model.build import Prepared
+from irt_stan.model.fit import Fit, is_estimated, member_names
+from irt_stan.model.problem import FIXED
+
+_NEAR_ZERO_SD = 0.05
+_OTHER_BLOCKS = (
+    "theta_sd",
+    "dispersion",
+    "dispersion_sd",
+    "difficulty_mean",
+    "difficulty_sd",
+    "slope_sd",
+)
+
+
+def estimate_tables(prepared: Prepared, fit: Fit) -> dict[str, pd.DataFrame]:
+    tables = {
+        "persons": _persons(prepared, fit),
+        "items": _items(prepared, fit),
+        "rules": _rules(prepared),
+        "parameters": _parameters(fit),
+    }
+    if "step" in fit.estimates:
+        tables["steps"] = _steps(fit)
+    if fit.problem.structure.testlets:
+        tables |= {"testlets": _testlets(fit), "testlet_effects": _effects(prepared, fit)}
+    return tables
+
+
+def _columns(fit: Fit, block: str, name: str, prefix: str = "") -> pd.DataFrame:
+    """A block's estimates as columns: `name`, then sd, lower and upper."""
+    names = (name, f"{prefix}sd", f"{prefix}lower", f"{prefix}upper")
+    return pd.DataFrame(dict(zip(names, fit.estimates[block], strict=True)))
+
+
+def _placed(table: pd.DataFrame, positions: Ints, n_rows: int) -> pd.DataFrame:
+    return table.set_axis(pd.Index(positions)).reindex(range(n_rows))
+
+
+def _with_given(table: pd.DataFrame, ids: pd.DataFrame, attributes: pd.DataFrame) -> pd.DataFrame:
+    """Ids first and attributes last. A given column that has the name of one of ours gives way."""
+    taken = {*table.columns, "component"}
+    first, last = (
+        given.reset_index(drop=True).rename(columns=lambda n: f"{n}_given" if n in taken else n)
+        for given in (ids, attributes)
+    )
+    return pd.concat([first, table, last], axis=1)
+
+
+def _person_ids(prepared: Prepared) -> pd.DataFrame:
+    return prepared.responses.persons.iloc[:, : len(prepared.responses.spec.person)]
+
+
+def _persons(prepared: Prepared, fit: Fit) -> pd.DataFrame:
+    responses = prepared.responses
+    n_persons = len(responses.persons)
+    table = _placed(_columns(fit, "theta", "theta"), prepared.persons, n_persons)
+    table["n_responses"] = np.bincount(prepared.persons[fit.problem.person], minlength=n_persons)
+    table["raw_score"] = responses.rows.groupby("person")["response"].mean()
+    ids = _person_ids(prepared)
+    return _with_given(table, ids, responses.persons.drop(columns=ids.columns))
+
+
+def _items(prepared: Prepared, fit: Fit) -> pd.DataFrame:
+    responses, facts, items = prepared.responses, prepared.item_facts, fit.problem.items
+    fitted = _columns(fit, "difficulty", "difficulty").assign(slope=1.0)
+    if "slope" in fit.estimates:
+        sloped = np.flatnonzero(items.slope != FIXED)
+        free = [_columns(fit, name, name, f"{name}_") for name in ("slope", "intercept")]
+        slopes = _placed(pd.concat(free, axis=1), sloped, len(fitted)).fillna({"slope": 1.0})
+        fitted = pd.concat([fitted.drop(columns="slope"), slopes], axis=1)
+    if "dispersion" in fit.estimates:
+        dispersion = np.append(fit.estimates["dispersion"].mean, np.nan)
+        fitted["dispersion"] = dispersion[items.dispersions.of_item]
+
+    table = _placed(fitted, prepared.items, len(facts))
+    table.insert(0, "item", facts.index)
+    table.insert(1, "family", facts["family"].array)
+    by_item = responses.rows.groupby("item")["response"]
+    table = table.assign(n_responses=by_item.size(), raw_score=by_item.mean())
+    for name in facts.columns.drop("family"):
+        table[name] = facts[name].array
+    disordered = prepared.items[_items_with_disordered_steps(fit)]
+    table.loc[disordered, "flag"] = (
+        table.loc[disordered, "flag"] + "; disordered steps"
+    ).str.lstrip("; ")
+
+    given = responses.items
+    if list(given.columns[: len(responses.spec.item)]) == ["item"]:
+        given = given.drop(columns="item")
+    return _with_given(table, given[[]], given)
+
+
+def _items_with_disordered_steps(fit: Fit) -> Ints:
+    if "step" not in fit.estimates:
+        return np.empty(0, dtype=int)
+    item = fit.problem.items.steps[0]
+    return np.unique(item[1:][(np.diff(item) == 0) & (np.diff(fit.estimates["step"].mean) < 0)])
+
+
+def _steps(fit: Fit) -> pd.DataFrame:
+    item, category = fit.problem.items.steps
+    table = _columns(fit, "step", "step")
+    table.insert(0, "item", np.array(fit.problem.items.names)[item])
+    table.insert(1, "category", category)
+    return table.assign(threshold=fit.estimates["difficulty"].mean[item] + table["step"])
+
+
+def _rules(prepared: Prepared) -> pd.DataFrame:
+    facts = prepared.item_facts.assign(n=np.bincount(prepared.responses.item))
+    by_rule = facts.iloc[prepared.items].groupby(["rule", "family"], sort=False)
+    totals = by_rule.agg(items=("n", "size"), responses=("n", "sum"), clipped=("n_clipped", "sum"))
+    return totals.reset_index()
+
+
+def _parameters(fit: Fit) -> pd.DataFrame:
+    parts = []
+    for block in (name for name in _OTHER_BLOCKS if name in fit.estimates):
+        part = _columns(fit, block, "estimate")
+        part.insert(0, "parameter", block)
+        part.insert(1, "of", member_names(fit.problem, block))
+        parts.append(part.assign(flag=_flags(fit, block)))
+    return pd.concat(parts, ignore_index=True)
+
+
+def _flags(fit: Fit, block: str) -> list[str]:
+    is_latent_sd = block in ("theta_sd", "testlet_sd")
+    near_zero = (fit.estimates[block].lower < _NEAR_ZERO_SD) & is_latent_sd
+    at_zero = (fit.estimates[block].mean < _NEAR_ZERO_SD) & is_latent_sd
+    fixed = ~is_estimated(fit.problem, block)
+    return list(
+        np.select([fixed, at_zero, near_zero], ["fixed", "on the boundary", "may be 0"], "")
+    )
+
+
+def _testlets(fit: Fit) -> pd.DataFrame:
+    structure = fit.problem.structure
+    table = _columns(fit, "testlet_sd", "testlet_sd")
+    table.insert(0, "testlet", structure.testlets)
+    return table.assign(
+        items=np.bincount(structure.of_item[structure.of_item != FIXED]),
+        persons=np.bincount(fit.problem.effects.testlet),
+        flag=_flags(fit, "testlet_sd"),
+    )
+
+
+def _effects(prepared: Prepared, fit: Fit) -> pd.DataFrame:
+    effects = fit.problem.effects
+    order = np.lexsort((effects.testlet, effects.person))
+    inside = effects.of_response[effects.of_response != FIXED]
+    table = pd.DataFrame(
+        {
+            "testlet": np.array(fit.problem.structure.testlets)[effects.testlet],
+            "effect": fit.effects[0],
+            "sd": fit.effects[1],
+            "n_responses": np.bincount(inside),
+        }
+    ).iloc[order]
+    ids = _person_ids(prepared).iloc[prepared.persons[effects.person[order]]]
+    return _with_given(table.reset_index(drop=True), ids, ids[[]])

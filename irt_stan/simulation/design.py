@@ -1,0 +1,18 @@
+"""The settings of a simulated battery."""
+
+from pydantic import Field
+
+from irt_stan.spec import Columns, NotNegative, Positive, Section
+
+
+class Design(Section):
+    """Testlets take the families in turn. Their SDs lie within half of `testlet_sd` either way."""
+
+    family: Columns = ("rasch", "pcm", "logit_normal")
+    persons: int = Field(500, ge=2)
+    testlets: int = Field(6, ge=1)
+    items_per_testlet: int = Field(6, ge=1)
+    testlets_per_person: int | None = Field(None, ge=1)
+    theta_sd: Positive = 1.0
+    testlet_sd: NotNegative = 0.6
+    seed: int = Field(1, ge=0)

@@ -1,0 +1,92 @@
+"""A run's folder. `out/` is only ever replaced whole, by one process at a time."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from irt_stan.errors import InputError, IrtStanError
+
+FORMAT_VERSION = 1
+OUT = "out"
+_NEW, _OLD, _LOCK = ".out-new", ".out-old", ".out-lock"
+
+type Json = dict[str, Any]
+
+
+def out_folder(folder: Path) -> Path:
+    """Where the last good results are: aside, if a run was killed in the act of replacing them."""
+    aside = not (folder / OUT).exists() and (folder / _OLD).exists()
+    return folder / (_OLD if aside else OUT)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    try:
+        lock = FileLock(folder / _LOCK).acquire(blocking=False)
+    except Timeout:
+        raise IrtStanError(f"Another process is working in {folder}. Wait for it to end.") from None
+    with lock:
+        if out_folder(folder).name == _OLD:
+            (folder / _OLD).rename(folder / OUT)
+        yield
+
+
+def require_replaceable(folder: Path) -> None:
+    out = folder / OUT
+    if out.exists() and not (out / "manifest.json").exists() and any(out.iterdir()):
+        raise InputError(f"{out} holds files that no run wrote, and would be replaced. Move it.")
+
+
+@contextmanager
+def replacing_out(folder: Path) -> Iterator[Path]:
+    """A new, empty folder, which becomes `out/` if the block ends well. Hold the lock."""
+    new, old, out = folder / _NEW, folder / _OLD, folder / OUT
+    for leftover in (new, old):
+        shutil.rmtree(leftover, ignore_errors=True)
+    new.mkdir()
+    try:
+        yield new
+        if out.exists():
+            out.rename(old)
+        new.rename(out)
+        shutil.rmtree(old, ignore_errors=True)
+    finally:
+        shutil.rmtree(new, ignore_errors=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    """All of it or, after a failure, none."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        partial.write_text(text, encoding="utf-8", newline="\n")
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, content: Json) -> None:
+    write_text(path, json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def read_json(out: Path, name: str) -> Json:
+    """summary.json or manifest.json."""
+    again = f"Run `irt-stan run --force` on {out.parent}."
+    try:
+        content: Json = json.loads((out / name).read_text(encoding="utf-8"))
+        version = content["format_version"]
+    except (FileNotFoundError, NotADirectoryError):
+        raise InputError(f"There are no results in {out}: it has no {name}. {again}") from None
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{out / name} is damaged. {again}") from None
+    if version != FORMAT_VERSION:
+        raise InputError(
+            f"{out} is in format {version}, from a newer irt_stan. Upgrade to open it."
+        )
+    return content

@@ -1,0 +1,50 @@
+"""Tables as CSV files that are safe to open in a spreadsheet and that load as they were saved."""
+
+import re
+from pathlib import Path
+
+import pandas as pd
+
+from irt_stan.errors import InputError
+
+_FORMULA = re.compile(r"^(?![+-]?\d*\.?\d+([eE][+-]?\d+)?\Z)(?='*[=+\-@\t\r])")
+_GUARDED = re.compile(r"^'(?='*[=+\-@\t\r])")
+
+
+def write_table(path: Path, table: pd.DataFrame) -> dict[str, str]:
+    """Returns the types of the columns that are not text, which `read_table` needs."""
+    types = {
+        str(name): "Int64" if kind.kind in "iu" else "float64"
+        for name, kind in table.dtypes.items()
+        if kind.kind in "iuf"
+    }
+    guarded = _with_text_changed(table, types, _FORMULA, "'")
+    guarded.to_csv(path, index=False, float_format="%.7g", lineterminator="\n")
+    return types
+
+
+def read_table(path: Path, types: dict[str, str]) -> pd.DataFrame:
+    try:
+        text = pd.read_csv(path, dtype="str", na_filter=False, encoding="utf-8-sig")
+        table = _with_text_changed(text, types, _GUARDED, "")
+        for name, kind in types.items():
+            numbers = table[name].replace("", "nan").astype(float)
+            whole = "Int64" if numbers.isna().any() else "int64"
+            table[name] = numbers.astype(
+                pd.api.types.pandas_dtype(whole if kind == "Int64" else kind)
+            )
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(
+            f"{path} is missing or has been changed ({error}). Run again with --force."
+        ) from None
+    return table
+
+
+def _with_text_changed(
+    table: pd.DataFrame, types: dict[str, str], pattern: re.Pattern[str], replacement: str
+) -> pd.DataFrame:
+    changed = table.copy()
+    for name in table.columns.difference(list(types)):
+        text = table[name].fillna("")
+        changed[name] = text.map({word: pattern.sub(replacement, word) for word in text.unique()})
+    return changed.rename(columns=lambda name: pattern.sub(replacement, name))

@@ -1,0 +1,79 @@
+"""The verb `check`: what would be read, kept and dropped, without a fit."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from irt_stan.errors import InputError, some_of
+from irt_stan.responses.connectivity import connectivity
+from irt_stan.responses.load import load_responses
+from irt_stan.results.data_tables import connectivity_table, describe_components, rows_table
+from irt_stan.spec import DataSpec, read_spec, validated
+from irt_stan.store.folder import write_text
+from irt_stan.workflow.new_run import Source, place_tables, scratch_folder
+from irt_stan.workflow.parts import prepare_parts
+
+
+@dataclass(frozen=True)
+class Check:
+    """`rows` accounts for every row of the file. Print this for a readable summary."""
+
+    n_persons: int
+    n_items: int
+    n_responses: int
+    rows: pd.DataFrame
+    connectivity: pd.DataFrame
+    notes: list[str]
+
+    def __str__(self) -> str:
+        lines = [
+            f"{self.n_persons:,} persons, {self.n_items:,} items, {self.n_responses:,} responses",
+            f"\nRows read: {self.rows['rows'].sum():,}",
+            *(f"  {count:>11,}  {outcome}" for outcome, count in self.rows.to_numpy()),
+            f"\nConnected parts: {self.connectivity['components'].iloc[0]:,}",
+        ]
+        for graph in self.connectivity.dropna().to_dict("records"):
+            at_most = "" if graph["lightest_link_is"] == "exact" else "at most "
+            lines.append(
+                f"  {graph['graph']}: lightest link {at_most}{graph['lightest_link']:,}; thinnest "
+                f"needed link {graph['thinnest_needed_link']:,} ({graph['between']})"
+            )
+        return "\n".join(lines + [f"\n{note}" for note in self.notes])
+
+
+def check(data: Source, **settings: Any) -> Check:
+    """Check a DataFrame or CSV file, given any keys of [data], or check a run's folder.
+
+    For a folder, the item rules and the structure are checked against the data too.
+    """
+    settings = {key: value for key, value in settings.items() if value is not None}
+    spec = None
+    if isinstance(data, str | Path) and Path(data).is_dir():
+        if settings:
+            raise InputError(
+                f"A run's settings are in its run.toml. Put {some_of(settings)} there."
+            )
+        folder, spec = Path(data), read_spec(Path(data))
+        data_spec = spec.data
+    else:
+        folder, settings = Path(), {"path": data} | settings
+        for name, text in place_tables(settings, folder).items():
+            write_text(path := scratch_folder() / name, text)
+            settings = {k: str(path) if v == name else v for k, v in settings.items()}
+        data_spec = validated(DataSpec, settings, "settings")
+
+    responses = load_responses(data_spec, folder)
+    links = connectivity(responses)
+    notes = [describe_components(responses, links)] if links.n_components > 1 else []
+    counts = (responses.rows["person"].nunique(), len(responses.items), len(responses.rows))
+    if spec:
+        parts, more = prepare_parts(responses, links, spec)
+        notes += more + list(dict.fromkeys(note for part in parts for note in part.notes))
+        sizes = [(len(part.persons), len(part.items), len(part.problem.item)) for part in parts]
+        counts = tuple(map(sum, zip(*sizes, strict=True)))
+    else:
+        notes += responses.notes
+    rows = rows_table(responses, set_aside=len(responses.rows) - counts[2])
+    return Check(*counts, rows, connectivity_table(responses, links), notes)

@@ -1,0 +1,125 @@
+"""The verb `fit`: write a run.toml from keywords, and carry it out."""
+
+from __future__ import annotations
+
+import atexit
+import hashlib
+import os
+import shutil
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import tomli_w
+
+from irt_stan.errors import InputError, suggestion
+from irt_stan.spec import SPEC_FILE, DataSpec, FitSettings, ItemRule, ModelSpec, RunSpec, validated
+from irt_stan.store.folder import Json, write_text
+from irt_stan.workflow.result import Run
+from irt_stan.workflow.runs import run
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+type Source = str | Path | pd.DataFrame
+
+_SECTIONS = {"data": DataSpec, "items": ItemRule, "model": ModelSpec, "fit": FitSettings}
+_TABLES = {"path": "responses", "persons": "persons", "items": "items"}
+_STAMP = "# Written by irt-stan, which will not overwrite it once you edit it. Stamp: "
+
+
+def fit(
+    data: Source,
+    family: str | Sequence[Mapping[str, Any]],
+    out: str | Path | None = None,
+    *,
+    force: bool = False,
+    progress: bool = True,
+    **settings: Any,
+) -> Run:
+    """Fit a model to long data: a DataFrame, or the path of a CSV file.
+
+    Args:
+        family: one family for all items, or a list of item rules as in run.toml.
+        out: the run's folder. Without one, the results last until Python exits.
+        force: fit again even if up to date, and overwrite an edited run.toml.
+        settings: `label`, `priors`, and any key of run.toml's [data], [[items]], [model] or [fit].
+            `persons` and `items` are DataFrames or paths.
+    """
+    folder = Path(out) if out is not None else scratch_folder()
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. `out` must name a folder for the run.")
+    spec = sectioned({"path": data} | settings)
+    rules = [{"family": family}] if isinstance(family, str) else list(family)
+    shared = spec.pop("items", {})
+    spec["items"] = [shared | dict(rule) for rule in rules]
+    frames = place_tables(spec["data"], folder)
+    checked = validated(RunSpec, spec, "settings")
+    write_spec(folder, checked, force)
+    for name, text in frames.items():
+        write_text(folder / name, text)
+    return run(folder, force=force, progress=progress)
+
+
+def scratch_folder() -> Path:
+    folder = Path(tempfile.mkdtemp(prefix="irt_stan-")) / "fit"
+    atexit.register(shutil.rmtree, folder.parent, ignore_errors=True)
+    return folder
+
+
+def sectioned(settings: Mapping[str, Any]) -> Json:
+    """Flat keywords, sorted into the sections of run.toml. None means not given."""
+    home = {key: name for name, section in _SECTIONS.items() for key in section.model_fields}
+    spec: Json = {}
+    for key, value in settings.items():
+        if key not in (known := [*home, "label", "priors"]):
+            raise InputError(f"There is no setting {key!r}. {suggestion(key, known)}")
+        if value is not None:
+            (spec.setdefault(home[key], {}) if key in home else spec)[key] = value
+    return spec
+
+
+def place_tables(data: Json, folder: Path) -> dict[str, str]:
+    """Make the tables in [data] paths relative to `folder`. Returns the files to write there."""
+    files = {}
+    for key in _TABLES.keys() & data.keys():
+        table = data[key]
+        if isinstance(table, str | Path):
+            if not Path(table).is_file():
+                raise InputError(f"There is no file {table}. Check the path.")
+            data[key] = Path(os.path.relpath(Path(table).resolve(), folder.resolve())).as_posix()
+        else:
+            text = table.to_csv(index=any(table.index.names), lineterminator="\n")
+            # Named for its content, so that it can overwrite no file of the user's.
+            data[key] = f"{_TABLES[key]}-{_stamp(text)}.csv"
+            files[data[key]] = text
+    return files
+
+
+def write_spec(folder: Path, spec: RunSpec, force: bool) -> None:
+    path = folder / SPEC_FILE
+    if path.exists() and not force and _was_edited(path):
+        raise InputError(
+            f"{path} has been written or edited by hand. Carry it out with `irt-stan run`, choose "
+            "another folder, or overwrite it with --force."
+        )
+    settings = spec.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+    rules = settings.pop("items")
+    # Rules as [[items]] sections, which are easier to extend than the writer's inline form.
+    sections = [tomli_w.dumps(settings), *(_rule_section(rule) for rule in rules)]
+    body = "\n".join(sections)
+    write_text(path, f"{_STAMP}{_stamp(body)}\n{body}")
+
+
+def _rule_section(rule: Json) -> str:
+    return tomli_w.dumps({"items": rule}).replace("[items]\n", "[[items]]\n", 1)
+
+
+def _was_edited(path: Path) -> bool:
+    first, _, body = path.read_text(encoding="utf-8", errors="replace").partition("\n")
+    return first != _STAMP + _stamp(body)
+
+
+def _stamp(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:10]

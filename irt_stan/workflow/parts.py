@@ -1,0 +1,53 @@
+"""What to do with data that are not all on one scale."""
+
+import pandas as pd
+
+from irt_stan.errors import InputError
+from irt_stan.model.build import Prepared, prepare
+from irt_stan.responses.connectivity import Connectivity
+from irt_stan.responses.responses import Responses
+from irt_stan.results.data_tables import describe_components
+from irt_stan.spec import RunSpec
+
+_DISCONNECTED_NOTES = {
+    "pool": "They are put on one scale by assuming that their persons come from one population.",
+    "separate": "Each is fitted on a scale of its own, so estimates cannot be compared across parts.",
+}
+
+
+def prepare_parts(
+    responses: Responses, links: Connectivity, spec: RunSpec
+) -> tuple[list[Prepared], list[str]]:
+    """What to fit, which is more than one problem only for `disconnected = "separate"`."""
+    if links.n_components == 1:
+        return [prepare(responses, spec)], []
+    choice = spec.model.disconnected
+    if choice == "refuse":
+        raise InputError(
+            f"{describe_components(responses, links)}\nSo they have no common scale. Check the "
+            'ids, or set `disconnected` to "separate" to fit each apart, or to "pool" to assume '
+            "that all persons come from one population."
+        )
+    note = f"The data are in {links.n_components} unlinked parts. {_DISCONNECTED_NOTES[choice]}"
+    if choice == "pool":
+        return [prepare(responses, spec)], [note]
+    parts = []
+    for number in range(links.n_components):
+        # Persons with no response stay listed, with the largest part.
+        own = responses.of_persons(links.person_component.clip(min=0) == number)
+        elsewhere = responses.items.index.difference(own.items.index)
+        try:
+            parts.append(prepare(own, _for_part(spec, responses, elsewhere)))
+        except InputError as error:
+            raise InputError(f"Part {number + 1} of {links.n_components}: {error}") from None
+    return parts, [note]
+
+
+def _for_part(spec: RunSpec, responses: Responses, elsewhere: pd.Index) -> RunSpec:
+    """Without the fixed SDs of testlets that only other parts have."""
+    if not spec.model.testlet_sd:
+        return spec
+    testlet = responses.item_attribute(spec.data.testlet, "testlet")
+    foreign = set(testlet[elsewhere]) - set(testlet.drop(elsewhere))
+    fixed = {name: sd for name, sd in spec.model.testlet_sd.items() if name not in foreign}
+    return spec.model_copy(update={"model": spec.model.model_copy(update={"testlet_sd": fixed})})

@@ -1,0 +1,86 @@
+"""The verbs on run folders: run, report and list."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from irt_stan.errors import InputError
+from irt_stan.progress import log, shown
+from irt_stan.spec import SPEC_FILE, RunSpec, read_spec
+from irt_stan.store.folder import Json, locked, out_folder, require_replaceable
+from irt_stan.store.manifest import input_hashes, is_up_to_date
+from irt_stan.toolchain.sources import program_names, source_hash
+from irt_stan.workflow.result import Run
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_LISTED = ("label", "method", "engine", "n_persons", "n_items", "n_responses", "seconds")
+
+
+def run(folder: str | Path, *, force: bool = False, progress: bool = True) -> Run:
+    """Carry out `folder/run.toml`, unless its results are up to date and `force` is false.
+
+    A fit that does not converge is saved and returned all the same: see `Run.converged`.
+    """
+    folder = Path(folder)
+    spec = read_spec(folder)
+    with shown(progress):
+        hashes = _hashes(folder, spec)
+        if force or not is_up_to_date(folder, hashes):
+            from irt_stan.workflow.execute import execute
+
+            with locked(folder):
+                require_replaceable(folder)
+                execute(folder, spec, hashes)
+        else:
+            log.info("%s is up to date", folder)
+        result = Run(folder)
+        for failure in result.summary["failures"]:
+            log.warning("Not converged: %s", failure)
+    return result
+
+
+def report(folder: str | Path) -> Path:
+    """Rebuild a run's report and figures from its out/, and return the page's path."""
+    from irt_stan.reports.page import write_report
+    from irt_stan.store.outputs import read_outputs
+
+    result = Run(folder)
+    with locked(result.folder):
+        out = out_folder(result.folder)
+        write_report(out, read_outputs(out))
+    return Run(folder).report_path
+
+
+def list_runs(folder: str | Path = "runs") -> pd.DataFrame:
+    """A row for `folder` if it is a run, and else for each run directly in it."""
+    import pandas as pd
+
+    root = Path(folder)
+    if not root.is_dir():
+        raise InputError(f"There is no folder {root}. Name the folder that holds your runs.")
+    specs = list(root.glob(SPEC_FILE)) or sorted(root.glob(f"*/{SPEC_FILE}"))
+    rows = [_describe(path.parent) for path in specs]
+    return pd.DataFrame(rows, columns=["run", "status", *_LISTED]).convert_dtypes()
+
+
+def _hashes(folder: Path, spec: RunSpec) -> Json:
+    return input_hashes(folder, spec, {name: source_hash(name) for name in program_names()})
+
+
+def _describe(folder: Path) -> Json:
+    row: Json = {"run": folder.resolve().name, "status": "not run"}
+    try:
+        spec = read_spec(folder)
+    except InputError:
+        return row | {"status": "bad run.toml"}
+    try:
+        summary = Run(folder).summary
+        row |= {key: summary[key] for key in _LISTED} | {"status": "data missing"}
+        fresh = is_up_to_date(folder, _hashes(folder, spec))
+    except InputError:
+        return row
+    status = "converged" if summary["converged"] else "not converged"
+    return row | {"status": status if fresh else "out of date"}
