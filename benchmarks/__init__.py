@@ -1,0 +1,1 @@
+"""Timings that take too long for the tests."""
