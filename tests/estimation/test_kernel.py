@@ -1,0 +1,127 @@
+"""The compiled kernel against its plain Stan definition and against brute force."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from irt_stan.estimation.item_data import item_data
+from irt_stan.estimation.marginal import flattened, marginal_data, unflattened
+from irt_stan.estimation.sketch import sketch
+from irt_stan.estimation.stan import running
+from irt_stan.model.cells import build_cells
+from irt_stan.model.quadrature import STRIP, Grid
+from tests import oracle
+from tests.problems import EACH_AND_MIXED, MIXED, as_model, parameters_at, random_point, simulate
+
+CASES = {
+    **{f"{name} single": {"families": of} for name, of in EACH_AND_MIXED.items()},
+    **{
+        f"{name} testlet": {"families": of, "testlet_sd": (0.5, 1.0)}
+        for name, of in EACH_AND_MIXED.items()
+    },
+    **{f"testlet SD {sd}": {"families": MIXED, "testlet_sd": (sd, 0.7)} for sd in (0.02, 2.5, 5)},
+    "only testlets": {"families": MIXED, "alone": 0, "testlet_sd": (0.3, 0.6, 0.9)},
+    "sparse": {"families": MIXED, "testlet_sd": (0.5, 1.0), "per_testlet": 2, "missing": 0.6},
+    "500 items": {"families": MIXED, "persons": 12, "alone": 500, "missing": 0},
+    "500 items in testlets": {
+        "families": ("rasch",),
+        "persons": 30,
+        "alone": 0,
+        "testlet_sd": (0.4, 1.0),
+        "per_testlet": 250,
+        "missing": 0,
+    },
+    "60 testlets": {"families": MIXED, "persons": 20, "testlet_sd": (0.6,) * 60, "per_testlet": 2},
+}
+STEPS = dict.fromkeys(CASES, 0.2) | {
+    "500 items": 0.04,
+    "500 items in testlets": 0.1,
+    "60 testlets": 0.12,
+}
+DELTA = 1e-4
+
+
+@cache
+def case(name):
+    """At a point near the sketch, with each testlet SD at its true value."""
+    simulated = simulate(**CASES[name])
+    problem = simulated.problem("mml")
+    data = item_data(problem, sketch(problem))
+    point = random_point(data, np.random.default_rng(1))
+    if len(sd := simulated.truth.testlet_sd):
+        unit = data["theta_sd_guess"] if data["standard_theta_sd"] else 1
+        point["testlet_sd_raw"] = (unit * sd - data["testlet_sd_guess"]) / data["testlet_sd_scale"]
+    widths = 14 * np.hypot(parameters_at(data, point).theta_sd, [0, *sd]) / STEPS[name]
+    grid = Grid(STEPS[name], tuple(STRIP * int(width / STRIP + 1) for width in widths))
+    return simulated, problem, data | marginal_data(problem, build_cells(problem), grid), point
+
+
+@pytest.fixture(scope="module")
+def in_stan():
+    with running("marginal", seed=1) as program:
+
+        def log_density(data, point):
+            program.set_data(data)
+            return program.log_density(point)
+
+        yield log_density
+
+
+def dense(name, row):
+    simulated, problem, data, point = case(name)
+    model = as_model(simulated.truth, problem, parameters_at(data, unflattened(point, row)))
+    posterior = oracle.Posterior(model, simulated.rows, 0.9 * STEPS[name])
+    return posterior.log_lik.sum()
+
+
+def assert_matches_dense(name, value, gradient):
+    """The gradient is checked along one random direction in each block of parameters."""
+    point = case(name)[3]
+    row, rng = flattened(point), np.random.default_rng(2)
+    assert_allclose(value, dense(name, row), rtol=0, atol=1e-4)
+    for block, members in unflattened(point, np.arange(len(row))).items():
+        direction = np.zeros(len(row))
+        direction[members] = rng.normal(size=len(members))
+        direction /= np.linalg.norm(direction)
+        up, down = (dense(name, row + side * DELTA * direction) for side in (1, -1))
+        expected = (up - down) / (2 * DELTA)
+        assert_allclose(gradient @ direction, expected, rtol=0, atol=1e-4, err_msg=block)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_every_build_matches_plain_stan(name, in_stan, monkeypatch):
+    *_, data, point = case(name)
+    plain_value, plain_gradient = in_stan(data | {"use_kernel": 0}, point)
+    for build in ("portable", "avx2", None):
+        if build:
+            monkeypatch.setenv("IRT_STAN_KERNEL", build)
+        else:
+            monkeypatch.delenv("IRT_STAN_KERNEL")
+        value, gradient = in_stan(data, point)
+        assert_allclose(value, plain_value, rtol=0, atol=1e-7, err_msg=str(build))
+        assert_allclose(gradient, plain_gradient, rtol=0, atol=1e-7, err_msg=str(build))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_matches_dense_quadrature(name, in_stan):
+    assert_matches_dense(name, *in_stan(*case(name)[2:]))
+
+
+def test_persons_with_the_same_responses_are_one_weighted_person():
+    simulated, _, data, _ = case("rasch single")
+    weight = data["persons"][3]
+    assert weight.max() > 1
+    assert weight.sum() == len(simulated.theta)
+
+
+def test_any_person_weights_match_plain_stan(in_stan):
+    *_, data, point = case("mixed testlet")
+    weight = np.random.default_rng(3).choice([0, 0.3, 1, 7.5], data["n_persons"])
+    weighted = data | {"persons": (*data["persons"][:3], weight)}
+    value, gradient = in_stan(weighted, point)
+    plain_value, plain_gradient = in_stan(weighted | {"use_kernel": 0}, point)
+    assert abs(value - in_stan(data, point)[0]) > 1
+    assert_allclose(value, plain_value, rtol=0, atol=1e-7)
+    assert_allclose(gradient, plain_gradient, rtol=0, atol=1e-7)

@@ -1,0 +1,168 @@
+"""Simulated data with a known truth, and the way between it and the product's types."""
+
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from irt_stan.estimation.fitting import fit
+from irt_stan.estimation.item_data import values_without_priors
+from irt_stan.model.build import prepare
+from irt_stan.model.fit import parameters_of
+from irt_stan.model.problem import Parameters
+from irt_stan.responses.load import load_responses
+from irt_stan.spec import FitSettings, RunSpec, validated
+from tests.oracle import FAMILIES, Item, Model
+
+MIXED = tuple(FAMILIES)
+EACH_AND_MIXED = {name: (name,) for name in FAMILIES} | {"mixed": MIXED}
+
+
+@dataclass(frozen=True)
+class Simulated:
+    truth: Model
+    theta: np.ndarray
+    rows: pd.DataFrame
+
+    def problem(self, method="hmc", model=None, **rule):
+        """Persons, items and testlets keep their numbers. `rule` has keys for every item rule."""
+        items = [self.truth.items[n] for n in self.rows["item"]]
+        table = self.rows.assign(
+            person=self.rows["person"].map("p{:04d}".format),
+            item=self.rows["item"].map("i{:04d}".format),
+            kind=[item.family for item in items],
+            testlet=["" if item.testlet is None else f"t{item.testlet:02d}" for item in items],
+        )
+        rules = [
+            {"where": {"kind": name}, "family": name} | rule for name in table["kind"].unique()
+        ]
+        structure = "testlet" if len(self.truth.testlet_sd) else "single"
+        with tempfile.TemporaryDirectory() as folder:
+            table.to_csv(Path(folder) / "responses.csv", index=False)
+            return read_problem(
+                Path(folder),
+                data={"path": "responses.csv"},
+                items=rules,
+                model={"structure": structure} | (model or {}),
+                fit={"method": method},
+            )
+
+    def with_rows(self, rows):
+        return replace(self, rows=rows)
+
+
+def read_problem(folder, **settings):
+    spec = validated(RunSpec, settings, "test")
+    return prepare(load_responses(spec.data, folder), spec).problem
+
+
+def fitted(problem, **settings):
+    return fit(problem, FitSettings(method="hmc" if problem.priors else "mml", **settings))
+
+
+def simulate(
+    families,
+    *,
+    persons=60,
+    alone=5,
+    testlet_sd=(),
+    per_testlet=5,
+    theta_sd=1.0,
+    sigma=0.8,
+    missing=0.1,
+    seed=1,
+):
+    """`alone` items are outside testlets. Items take the `families` in turn."""
+    rng = np.random.default_rng(seed)
+    testlets = [None] * alone + [t for t in range(len(testlet_sd)) for _ in range(per_testlet)]
+    theta = rng.normal(0, theta_sd, persons)
+    effect = rng.normal(0, testlet_sd, (persons, len(testlet_sd)))
+    items, parts = [], []
+    for number, testlet in enumerate(testlets):
+        name = families[number % len(families)]
+        steps = np.sort(rng.normal(0, 0.5, 2 + number % 2))
+        values = {"slope": rng.uniform(0.8, 1.6), "steps": steps - steps.mean(), "sigma": sigma}
+        free = {key: values[key] for key in FAMILIES[name].free}
+        items.append(Item(name, testlet, rng.uniform(-1, 1), **free))
+        person = np.flatnonzero(rng.random(persons) >= (missing if number else 0))
+        ability = theta[person] + (0 if testlet is None else effect[person, testlet])
+        response = _responses(items[-1], rng, ability)
+        parts.append(pd.DataFrame({"person": person, "item": number, "response": 1.0 * response}))
+    truth = Model(theta_sd, np.array(testlet_sd, dtype=float), items)
+    return Simulated(truth, theta, pd.concat(parts, ignore_index=True))
+
+
+def _responses(item, rng, ability):
+    """Drawn until they vary and reach the top category, so that a fit keeps the item as it is."""
+    while True:
+        response = FAMILIES[item.family].distribution.simulate(item, rng, ability)
+        if response.min() < response.max() >= len(item.steps):
+            return response
+
+
+def as_model(like, problem, parameters):
+    """The oracle's model with the design of `like` and the product's `parameters`."""
+    values = problem.items.values(parameters)
+    items = [
+        replace(
+            item,
+            difficulty=values.difficulty[n],
+            slope=values.slope[n],
+            steps=np.diff(values.bend[n, : problem.items.categories[n]]) / values.slope[n],
+            sigma=values.dispersion[n],
+        )
+        for n, item in enumerate(like.items)
+    ]
+    return Model(parameters.theta_sd, parameters.testlet_sd, items)
+
+
+def as_parameters(model, problem):
+    """The inverse of `as_model`, for at most one sigma."""
+
+    def using(field):
+        return [item for item in model.items if field in FAMILIES[item.family].free]
+
+    bends = [
+        model.items[n].slope * sum(model.items[n].steps[:k])
+        for n, k in np.argwhere(problem.items.bend >= 0)
+    ]
+    return Parameters(
+        theta_sd=model.theta_sd,
+        testlet_sd=model.testlet_sd,
+        difficulty=np.array([item.difficulty for item in model.items]),
+        slope=np.array([item.slope for item in using("slope")]),
+        bend=np.array(bends),
+        dispersion=np.array([item.sigma for item in using("sigma")[:1]]),
+    )
+
+
+def random_point(data, rng, scale=0.5):
+    """Raw coordinates for a program's `data`, in the order of its parameters."""
+    pooled = data["use_priors"]
+    sizes = {
+        "theta_sd": data["n_free_theta_sd"],
+        "testlet_sd": data["n_free_testlet_sd"],
+        "difficulty_mean": pooled * data["R"],
+        "difficulty_sd": pooled * data["R"],
+        "difficulty": data["I"],
+        "slope_sd": pooled * (data["S"] > 0),
+        "slope": data["S"],
+        "bend": data["B"],
+        "level": data["L"],
+        "dispersion_sd": data["n_varying_levels"],
+        "deviation": data["E"],
+    }
+    point = {f"{name}_raw": rng.normal(0, scale, size) for name, size in sizes.items() if size}
+    if "P" in data:
+        theta = rng.normal(0, scale, data["P"])
+        point |= {"shift_raw": rng.normal(), "theta_raw": theta - theta.mean()}
+        point |= {"effect_raw": rng.normal(0, scale, data["C"])} if data["C"] else {}
+    return point
+
+
+def parameters_at(data, point):
+    """What raw coordinates stand for when there are no priors."""
+    values = values_without_priors(data, {name: raw[None] for name, raw in point.items()})
+    return parameters_of({name: rows[0] for name, rows in values.items()})
