@@ -15,6 +15,7 @@ class Meter:
     def __init__(self, what: str, total: int, every: float = 10.0) -> None:
         self._what, self._total, self._every = what, total, every
         self._started = self._last = time.monotonic()
+        self._first: tuple[float, int] | None = None
 
     def update(self, done: int) -> None:
         now = time.monotonic()
@@ -24,8 +25,10 @@ class Meter:
         if not 0 < done < self._total:
             log.info("  %s: %.0f s so far", self._what, now - self._started)
             return
-        left = (now - self._started) * (self._total - done) / done
-        outlook = f", about {left:,.0f} s left" if done > self._total / 10 else ""
+        # The pace is taken from the first sign of progress, since warm-up shows none.
+        self._first = self._first or (now, done)
+        since, gained = now - self._first[0], done - self._first[1]
+        outlook = f", about {since * (self._total - done) / gained:,.0f} s left" if gained else ""
         log.info("  %s: %d%%%s", self._what, 100 * done // self._total, outlook)
 
 

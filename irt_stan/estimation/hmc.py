@@ -50,7 +50,7 @@ def _extended(program: Program, chains: Chains, draws: int, options: dict[str, A
         len(chains.last),
         draws,
         inits=chains.last,
-        step_size=chains.step_size,
+        step_size=chains.stats["step_size"][:, -1].tolist(),
         inv_metric=chains.inv_metric,
         iter_warmup=0,
         adapt_engaged=False,

@@ -23,7 +23,8 @@ _FULL_WARMUP = 200
 _MOST_DENSE_PARAMETERS = 1200
 _LEAST_CURVATURE = 0.02
 _SDS_COVERED = 2.5
-_DRAWS_CHECKED = 6
+_DRAWS_CHECKED = 3
+_DRAWS_FOR_NEW_GRID = 20
 
 
 def sample_marginally(problem: Problem, settings: FitSettings) -> Fit:
@@ -40,12 +41,11 @@ def sample_marginally(problem: Problem, settings: FitSettings) -> Fit:
                 start,
                 lambda chains, last: _conclude(engine, settings, chains, last),
             )
-            checked = _draws_to_check(fit)
-            error = max(engine.grid_error(case) for case in checked)
+            error = max(map(engine.grid_error, _demanding_draws(fit, _DRAWS_CHECKED)))
             if error <= settings.grid_tolerance or last_grid:
                 break
             log.info("The draws outran the grid: starting again on a better one")
-            engine.fit_grid_to(cases + checked)
+            engine.fit_grid_to(cases + _demanding_draws(fit, _DRAWS_FOR_NEW_GRID))
     return replace(fit, verdict=fit.verdict.with_grid_error(error, settings.grid_tolerance))
 
 
@@ -58,7 +58,8 @@ def _start(engine: Marginal, mode: Mode, settings: FitSettings) -> tuple[dict[st
         options: dict[str, Any] = {"iter_warmup": settings.warmup or _FULL_WARMUP}
     else:
         curvature = engine.program.curvature(mode)[1]
-        sds = unflattened(mode.point, np.arange(len(centre))).get("testlet_sd_raw", [])
+        names = np.repeat(list(mode.point), [len(values) for values in mode.point.values()])
+        sds = np.flatnonzero(names == "testlet_sd_raw")
         curvature[sds, sds] = np.maximum(curvature[sds, sds], _wall_curvature(engine))
         strength, directions = np.linalg.eigh(curvature)
         root = directions / np.sqrt(np.maximum(np.abs(strength), _LEAST_CURVATURE))
@@ -109,13 +110,15 @@ def _plausible_cases(engine: Marginal, mode: Mode, raw_sd: Floats) -> list[Param
     ]
 
 
-def _draws_to_check(fit: Fit) -> list[Parameters]:
-    """Evenly spaced in the order of their widest spread of ability, with both extremes."""
+def _demanding_draws(fit: Fit, count: int) -> list[Parameters]:
+    """`count` each in order of width and of steepness, evenly spaced from extreme to extreme."""
     shift = fit.draws["shift"]
     blocks = {name: fit.draws.get(name, shift[..., :0]) for name in Parameters._fields}
     cases = list(each_draw(blocks | {"difficulty": fit.draws["difficulty"] + shift}))
-    cases.sort(key=lambda case: np.hypot(case.theta_sd, case.testlet_sd.max(initial=0)))
-    return [cases[int(n)] for n in np.linspace(0, len(cases) - 1, _DRAWS_CHECKED)]
+    width = [np.hypot(case.theta_sd, case.testlet_sd.max(initial=0)) for case in cases]
+    steepness = [np.linalg.norm([*case.slope, 1]) / case.theta_sd for case in cases]
+    ranks = np.linspace(0, len(cases) - 1, count).astype(int)
+    return [cases[n] for n in np.union1d(np.argsort(width)[ranks], np.argsort(steepness)[ranks])]
 
 
 def _conclude(engine: Marginal, settings: FitSettings, chains: Chains, last: bool) -> Fit | None:

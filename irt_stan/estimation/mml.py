@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import ndtri
 
-from irt_stan.arrays import Floats
+from irt_stan.arrays import Floats, Mask
 from irt_stan.errors import InputError, some_of
 from irt_stan.estimation.item_data import values_without_priors
 from irt_stan.estimation.marginal import Marginal, flattened, unflattened
@@ -52,7 +52,7 @@ def maximise_likelihood(problem: Problem, settings: FitSettings) -> Fit:
 
     delta = 1e-6
     best, moved = values_at(np.zeros((1, len(root)))), values_at(delta * root.T)
-    changes = {name: (moved[name] - best[name]) / delta for name in best}
+    changes: Draws = {name: (moved[name] - best[name]) / delta for name in best}
     estimates = {
         name: _estimate(name, best[name][0], np.linalg.norm(change, axis=0), settings.interval)
         for name, change in changes.items()
@@ -104,7 +104,7 @@ def _figures(problem: Problem, mode: Mode) -> dict[str, float | int | None]:
     }
 
 
-def _failures(problem: Problem, changes: Draws, flat: Floats, gain_left: float) -> list[str]:
+def _failures(problem: Problem, changes: Draws, flat: Mask, gain_left: float) -> list[str]:
     """`changes` has each parameter's change along each direction, some of which may be `flat`."""
     if flat.any():
         moves = {name: np.abs(change[flat]).max(axis=0) for name, change in changes.items()}

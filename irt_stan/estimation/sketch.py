@@ -83,9 +83,11 @@ class _State:
         self.difficulty = -sum_by(problem.item, rough, 0) / np.bincount(problem.item)
         self.difficulty_mean = _mean_by(items.rule, self.difficulty, 0, 0.0)
         self.difficulty_sd = np.full(len(items.rule_names), 2.0)
-        self.theta = self.theta_information = np.zeros(len(problem.persons))
-        self.effect = np.zeros(len(problem.effects.person))
-        self.effect_ability = self.effect_information = self.effect
+        self.theta: Floats = np.zeros(len(problem.persons))
+        self.theta_information: Floats = self.theta
+        self.effect: Floats = np.zeros(len(problem.effects.person))
+        self.effect_ability: Floats = self.effect
+        self.effect_information: Floats = self.effect
         self.theta_sd = 1.0
         self.testlet_sd = np.nan_to_num(structure.fixed_sd, nan=0.5)
         self.dispersion = np.ones(len(items.dispersions.names))

@@ -59,7 +59,6 @@ class Chains:
     draws: Draws
     stats: dict[str, Floats]
     last: list[Point]
-    step_size: list[float]
     inv_metric: list[Floats]
 
 
@@ -123,7 +122,8 @@ class Program:
             show_progress=False,
             **options,
         )
-        outputs, stats, last = [], [], []
+        outputs, last = [], []
+        stats: list[dict[str, Floats]] = []
         for path in map(Path, fit.csv_files):
             with path.open() as file:
                 lines = (line for line in file if not line.startswith(("#", "lp__")))
@@ -134,13 +134,9 @@ class Program:
                 {_STATS[n]: rows[None, :, fit.column_names.index(n)].copy() for n in _STATS}
             )
             last.append(_point(fit.column_names, rows[-1]))
-        return Chains(
-            joined(outputs, axis=0),
-            joined(stats, axis=0),
-            last,
-            list(fit.step_size),
-            list(fit.inv_metric),
-        )
+        # cmdstanpy gives the metric only of chains that adapted.
+        inv_metric = list(fit.inv_metric) if fit.inv_metric is not None else options["inv_metric"]
+        return Chains(joined(outputs, axis=0), joined(stats, axis=0), last, inv_metric)
 
     def _call(self, doing: str, method: Callable[..., Any], rows: int = 0, **options: Any) -> Any:
         """Runs in a thread, so that this one can watch the clock and take an interrupt."""

@@ -1,6 +1,6 @@
 """Partial credit: P(k) is proportional to exp(k * eta - bend_k).
 
-`bend_k` is the slope times the sum of the first k steps, so it is 0 for the first and last category.
+`bend_k` is the slope times the sum of the first k steps, so the first and last are 0.
 """
 
 from dataclasses import dataclass

@@ -62,7 +62,17 @@ def build_cells(problem: Problem) -> Cells:
     shape = len(problem.persons), first_cell[-1]
     membership = sparse.csr_array((np.ones(len(cell)), (person, cell)), shape=shape)
     first, pattern = distinct_rows(membership)
-    return Cells(groups, membership[first], pattern)
+    patterns = membership[first]
+    ranked = _cache_friendly_order(patterns, first_cell)
+    return Cells(groups, patterns[ranked], np.argsort(ranked)[pattern])
+
+
+def _cache_friendly_order(patterns: sparse.csr_array, first_cell: Ints) -> Ints:
+    """Patterns with the same groups together, since they draw on the same few cells."""
+    group = np.searchsorted(first_cell, patterns.indices, side="right") - 1
+    shape = patterns.shape[0], len(first_cell) - 1
+    booklet = distinct_rows(sparse.csr_array((patterns.data, group, patterns.indptr), shape))[1]
+    return np.lexsort((patterns.indices[patterns.indptr[1:] - 1], booklet))
 
 
 def _group(problem: Problem, rows: Ints) -> Group:

@@ -25,6 +25,8 @@ from irt_stan.progress import Meter
 
 _DRAWS_PER_TASK = 25
 _MOST_THREADS = 8
+_LEAST_THINNING = 3
+_CELLS_PER_THINNING = 200
 _JITTER = 0.5  # in grid steps: just enough to leave no trace of the nodes
 _REFINEMENT = 16
 _PATTERNS_PER_CHUNK = 1000
@@ -69,14 +71,16 @@ def condition(
     share = np.bincount(pattern) / len(pattern)
     keys = _person_keys(persons, seed)
     draws = np.empty((len(parameters) * draws_each, len(persons)), dtype=np.float32)
+    # Effects of a testlet with a small SD need a finer grid. That is costly, so with many cells
+    # they are summarised from only some of the draws.
+    fine = Quadrature(quadrature.items, quadrature.cells, quadrature.grid.finer())
+    thinning = _LEAST_THINNING + quadrature.cells.patterns.nnz // _CELLS_PER_THINNING
 
     def work(first: int) -> _Sums:
         numbers = range(first, min(first + _DRAWS_PER_TASK, len(parameters)))
         total_mass, (total_mean, total_square) = 0.0 * theta, np.zeros((2, len(share)))
         for n in numbers:
             mass = quadrature.posterior(parameters[n]).mass
-            if n == first:  # effects are costlier, and their summaries need fewer draws
-                effects = len(numbers) * quadrature.effect_moments(parameters[n], mass)
             mean = mass @ theta
             variance = np.maximum(mass @ theta**2 - mean**2, 0)
             for row in range(n * draws_each, (n + 1) * draws_each):
@@ -87,7 +91,8 @@ def condition(
             total_mass = total_mass + mass
             total_mean += mean
             total_square += variance + mean**2
-        return _Sums(total_mass, total_mean, total_square, effects)
+        effects = np.mean([fine.effect_moments(parameters[n]) for n in numbers[::thinning]], axis=0)
+        return _Sums(total_mass, total_mean, total_square, len(numbers) * effects)
 
     meter = Meter("drawing persons", len(parameters))
     tasks = range(0, len(parameters), _DRAWS_PER_TASK)

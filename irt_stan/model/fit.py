@@ -122,7 +122,7 @@ class Verdict:
     def with_grid_error(self, error: float, tolerance: float) -> "Verdict":
         failure = (
             f"A finer and wider grid changes the log likelihood by {error:.2g}, above the "
-            f'tolerance of {tolerance:g}. Use method = "hmc" with engine = "joint", which has no grid.'
+            f'tolerance of {tolerance:g}. Use hmc with engine = "joint", which has no grid.'
         )
         failures = self.failures if error <= tolerance else [*self.failures, failure]
         return Verdict(failures, self.figures | {"grid_error": error}, self.mixing)

@@ -1,4 +1,4 @@
-"""Choosing a grid from the data: the coarsest and narrowest that a finer or wider one agrees with."""
+"""Choosing a grid from the data: the smallest that a finer or wider one agrees with."""
 
 from collections.abc import Sequence
 
@@ -29,11 +29,13 @@ def choose_grid(items: Items, cells: Cells, cases: Sequence[Parameters], toleran
     for case in cases:
         while True:
             log_lik = _log_lik(items, cells, grid, case)
-            coarse = _error(log_lik - _log_lik(items, cells, _finer(grid), case)) / tolerance
-            if coarse > 1:
-                step *= 0.6 if coarse > 1e3 else 0.88
-            elif _error(log_lik - _log_lik(items, cells, _wider(grid), case)) > tolerance:
+            # Width comes first, since a finer grid also disagrees with one that is too narrow.
+            if _error(log_lik - _log_lik(items, cells, _wider(grid), case)) > tolerance:
                 reach *= 1.12
+            elif (
+                error := _error(log_lik - _log_lik(items, cells, grid.finer(), case))
+            ) > tolerance:
+                step *= 0.6 if error > 1e3 * tolerance else 0.88
             else:
                 break
             grid = _grid(step, reach * spread, cells)
@@ -42,7 +44,7 @@ def choose_grid(items: Items, cells: Cells, cases: Sequence[Parameters], toleran
 
 def grid_error(items: Items, cells: Cells, grid: Grid, case: Parameters) -> float:
     """The change in log likelihood on a grid twice as fine and half as wide again."""
-    better = _log_lik(items, cells, _finer(_wider(grid)), case)
+    better = _log_lik(items, cells, _wider(grid).finer(), case)
     return _error(_log_lik(items, cells, grid, case) - better)
 
 
@@ -55,15 +57,11 @@ def _grid(step: float, half_widths: Floats, cells: Cells) -> Grid:
     values = sum(n * len(group.form) for n, group in zip(nodes, cells.groups, strict=True))
     if nodes.max() > _MOST_NODES or values > _MOST_VALUES:
         raise GridTooLargeError(
-            f"Integrating persons out would take a grid of {nodes.max():,} nodes, because abilities "
-            'are known very precisely or spread very widely. Use method = "hmc" with engine = '
-            '"joint", which needs no grid.'
+            f"Integrating persons out would take a grid of {nodes.max():,} nodes, because "
+            "abilities are known very precisely or spread very widely. Use hmc with "
+            'engine = "joint", which needs no grid.'
         )
-    return Grid(step, tuple(int(n) for n in nodes))
-
-
-def _finer(grid: Grid) -> Grid:
-    return Grid(grid.step / 2, tuple(2 * n for n in grid.nodes))
+    return Grid(float(step), tuple(int(n) for n in nodes))
 
 
 def _wider(grid: Grid) -> Grid:

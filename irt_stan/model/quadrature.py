@@ -23,6 +23,9 @@ class Grid:
     step: float
     nodes: tuple[int, ...]
 
+    def finer(self) -> "Grid":
+        return Grid(self.step / 2, tuple(2 * n for n in self.nodes))
+
     def points(self, group: int = 0) -> Floats:
         return self.step * (np.arange(self.nodes[group]) - self.nodes[group] // 2)
 
@@ -72,9 +75,12 @@ class Quadrature:
         mass /= total
         return Posterior(mass, (peak + np.log(total))[:, 0])
 
-    def effect_moments(self, parameters: Parameters, mass: Floats) -> Floats:
+    def effect_moments(self, parameters: Parameters) -> Floats:
         """E[u] and E[u^2] of each testlet effect, in the order of `Problem.effects`."""
-        moments = [np.empty((2, 0))]
+        if len(self.cells.groups) == 1:
+            return np.empty((2, 0))
+        mass = self.posterior(parameters).mass
+        moments = []
         for number, (likelihood, average) in self._cell_likelihoods(parameters).items():
             if average is None:
                 continue

@@ -42,8 +42,14 @@ def apply_rules(responses: Responses, rules: Sequence[ItemRule]) -> Coded:
         rule, likelihood = rules[kind[0]], kind[1]
         rows = np.flatnonzero(np.array([other == kind for other in kinds])[responses.item])
         scaled = _scaled(raw[rows], rule)
-        if rule.scale and (outside := (scaled < 0) | (scaled > 1)).any():
+        outside = (scaled < 0) | (scaled > 1)
+        if rule.scale and outside.any():
             raise _refusal(responses, rows[outside], f"within `scale`, {list(rule.scale)}")
+        if rule.cuts and 0 < rule.cuts[0] <= rule.cuts[-1] < 1 and outside.any():
+            need = (
+                "from 0 to 1, as the cuts are. For another range, set `scale` and cut within 0 to 1"
+            )
+            raise _refusal(responses, rows[outside], need)
         coded = _scored(scaled, rule)
         if not (supported := likelihood.supports(coded)).all():
             shifted = f", less {rule.lowest}," if rule.lowest else ""

@@ -37,7 +37,7 @@ def as_text(label: str) -> str:
     return label.replace("$", r"\$")
 
 
-def in_order(labels: Iterable[str]) -> pd.Categorical:
+def in_order(labels: Iterable[str]) -> "pd.Categorical[str]":
     """Labels that keep their order of first appearance in a legend or among facets."""
     shown = [as_text(label) for label in labels]
     return pd.Categorical(shown, categories=list(dict.fromkeys(shown)))

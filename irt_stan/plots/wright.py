@@ -38,7 +38,7 @@ def wright_map(theta: pd.Series, marks: pd.DataFrame) -> p9.ggplot:
     plot = (
         p9.ggplot()
         + p9.geom_rect(
-            rectangle, bars(counts, -counts, counts.max()), fill="#999999", color="white"
+            rectangle, bars(counts, -counts, int(counts.max())), fill="#999999", color="white"
         )
         + p9.geom_vline(xintercept=0, color=GREY)
         + p9.scale_x_continuous(
@@ -76,5 +76,5 @@ def wright_map(theta: pd.Series, marks: pd.DataFrame) -> p9.ggplot:
 def _row_of_names(names: pd.Series) -> str:
     shown = [as_text(name) for name in names]
     fitting = max(1, int((np.cumsum([len(name) + 2 for name in shown]) <= _CHARACTERS_A_ROW).sum()))
-    more = f"  +{len(shown) - fitting}" if fitting < len(shown) else ""
-    return "  ".join(shown[:fitting]) + more
+    more = f" +{len(shown) - fitting}" if fitting < len(shown) else ""
+    return ", ".join(shown[:fitting]) + more

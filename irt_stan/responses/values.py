@@ -44,8 +44,11 @@ def absent(column: pd.Series, codes_for_missing: Sequence[Value] = ()) -> NDArra
 def matches(column: pd.Series, wanted: Sequence[Value]) -> NDArray[np.bool_]:
     """Text matches as typed. A number or flag matches however it is spelt: 1, 1.0, TRUE."""
     found = column.isin([value for value in wanted if isinstance(value, str)]).to_numpy()
-    numeric = [float(value) for value in wanted if not isinstance(value, str)]
-    return found | np.isin(numbers(column), numeric) if numeric else found
+    for value in (value for value in wanted if not isinstance(value, str)):
+        # F may be a year level and T a term, so initials are flags only where a flag is asked for.
+        initial = column.isin(["t", "f", "T", "F"]).to_numpy() & (not isinstance(value, bool))
+        found = found | ((numbers(column) == value) & ~initial)
+    return found
 
 
 def require_numbers(column: pd.Series, source: str, remedy: str) -> NDArray[np.float64]:

@@ -86,7 +86,7 @@ def _items(prepared: Prepared, fit: Fit) -> pd.DataFrame:
     table = table.assign(n_responses=by_item.size(), raw_score=by_item.mean())
     for name in facts.columns.drop("family"):
         table[name] = facts[name].array
-    disordered = prepared.items[_items_with_disordered_steps(fit)]
+    disordered = table.index.isin(prepared.items[_items_with_disordered_steps(fit)])
     table.loc[disordered, "flag"] = (
         table.loc[disordered, "flag"] + "; disordered steps"
     ).str.lstrip("; ")

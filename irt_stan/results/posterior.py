@@ -19,7 +19,7 @@ def posterior_groups(fit: Fit) -> dict[str, xr.Dataset]:
     groups = {"posterior": posterior, "constant_data": _item_structure(fit)}
     if fit.sample_stats:
         stats = {
-            name: (tuple(samples), values.astype(_STAT_TYPES.get(name, float)))
+            name: xr.DataArray(values.astype(_STAT_TYPES.get(name, float)), dims=tuple(samples))
             for name, values in fit.sample_stats.items()
         }
         groups["sample_stats"] = xr.Dataset(stats, coords=samples)

@@ -1,6 +1,7 @@
 """summary.json, for one fit or for several components fitted apart."""
 
 import math
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from irt_stan.model.fit import Fit
 from irt_stan.spec import RunSpec
 from irt_stan.store.folder import Json
 
-_ACROSS_COMPONENTS = {
+_ACROSS_COMPONENTS: dict[Callable[[Iterable[float]], float], tuple[str, ...]] = {
     sum: (
         *("n_persons", "n_items", "n_responses", "n_unscored"),
         *("log_lik", "n_parameters", "bic", "divergences", "treedepth_hits"),
@@ -56,7 +57,7 @@ def components_summary(parts: list[Json]) -> Json:
         for key in keys
         if all(part.get(key) is not None for part in parts)
     }
-    numbered = [{"component": number} | part for number, part in enumerate(parts, 1)]
+    numbered: list[Json] = [{"component": number} | part for number, part in enumerate(parts, 1)]
     return {
         "converged": all(part["converged"] for part in parts),
         "failures": [f"Part {p['component']}: {text}" for p in numbered for text in p["failures"]],

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from irt_stan.arrays import Floats
 from irt_stan.families import family_named
 from irt_stan.families.likelihood import ItemValues
 from irt_stan.simulation.design import Design
@@ -66,7 +67,7 @@ def _testlet(
     )
     responses = items.iloc[item].assign(response=observed.value)
     responses.insert(0, "person", takers["person"].to_numpy()[person])
-    truth = {
+    truth: dict[str, Floats | float] = {
         "true_difficulty": values.difficulty,
         "true_slope": slope,
         "true_testlet_sd": testlet_sd,

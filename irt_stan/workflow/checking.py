@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from irt_stan.errors import InputError, some_of
@@ -72,7 +73,7 @@ def check(data: Source, **settings: Any) -> Check:
         parts, more = prepare_parts(responses, links, spec)
         notes += more + list(dict.fromkeys(note for part in parts for note in part.notes))
         sizes = [(len(part.persons), len(part.items), len(part.problem.item)) for part in parts]
-        counts = tuple(map(sum, zip(*sizes, strict=True)))
+        counts = np.sum(sizes, axis=0).tolist()
     else:
         notes += responses.notes
     rows = rows_table(responses, set_aside=len(responses.rows) - counts[2])

@@ -33,8 +33,8 @@ def execute(folder: Path, spec: RunSpec, hashes: Json) -> None:
 
     log.info("Writing the results")
     outputs, posterior = assemble(spec, responses, links, fits)
-    heading = {"format_version": FORMAT_VERSION, "kind": spec.kind}
-    summary = heading | {"label": spec.label or folder.resolve().name} | outputs.summary
+    heading: Json = {"format_version": FORMAT_VERSION, "kind": spec.kind}
+    summary: Json = heading | {"label": spec.label or folder.resolve().name} | outputs.summary
     summary |= {"notes": notes + summary["notes"], "seconds": round(time.monotonic() - started, 2)}
     with replacing_out(folder) as out:
         posterior.to_netcdf(out / "posterior.nc", engine="h5netcdf")

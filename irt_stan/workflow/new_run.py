@@ -14,7 +14,16 @@ from typing import TYPE_CHECKING, Any
 import tomli_w
 
 from irt_stan.errors import InputError, suggestion
-from irt_stan.spec import SPEC_FILE, DataSpec, FitSettings, ItemRule, ModelSpec, RunSpec, validated
+from irt_stan.spec import (
+    SPEC_FILE,
+    DataSpec,
+    FitSettings,
+    ItemRule,
+    ModelSpec,
+    RunSpec,
+    Section,
+    validated,
+)
 from irt_stan.store.folder import Json, write_text
 from irt_stan.workflow.result import Run
 from irt_stan.workflow.runs import run
@@ -24,7 +33,12 @@ if TYPE_CHECKING:
 
 type Source = str | Path | pd.DataFrame
 
-_SECTIONS = {"data": DataSpec, "items": ItemRule, "model": ModelSpec, "fit": FitSettings}
+_SECTIONS: dict[str, type[Section]] = {
+    "data": DataSpec,
+    "items": ItemRule,
+    "model": ModelSpec,
+    "fit": FitSettings,
+}
 _TABLES = {"path": "responses", "persons": "persons", "items": "items"}
 _STAMP = "# Written by irt-stan, which will not overwrite it once you edit it. Stamp: "
 

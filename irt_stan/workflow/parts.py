@@ -11,7 +11,7 @@ from irt_stan.spec import RunSpec
 
 _DISCONNECTED_NOTES = {
     "pool": "They are put on one scale by assuming that their persons come from one population.",
-    "separate": "Each is fitted on a scale of its own, so estimates cannot be compared across parts.",
+    "separate": "Each is fitted on its own scale, so estimates cannot be compared across parts.",
 }
 
 
