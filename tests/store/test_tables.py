@@ -1,0 +1,48 @@
+import csv
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from irt_stan.store.tables import read_table, write_table
+
+AWKWARD = [
+    "007",
+    "7",
+    "NA",
+    "1e5",
+    "=1+1",
+    "+a",
+    "-a",
+    "@x",
+    "'=1",
+    "''-",
+    "'a",
+    "-1.5",
+    'a,"b"\nc',
+    "",
+]
+
+
+def test_text_and_numbers_load_as_they_were_saved(tmp_path):
+    n = len(AWKWARD)
+    table = pd.DataFrame({"=id": AWKWARD, "count": range(n), "x": [np.nan, *range(-1, n - 2)]})
+    types = write_table(tmp_path / "t.csv", table)
+    pd.testing.assert_frame_equal(read_table(tmp_path / "t.csv", types), table)
+
+
+@pytest.mark.parametrize(
+    ("text", "saved"),
+    [
+        ("=1+1", "'=1+1"),
+        ("-a", "'-a"),
+        ("@x", "'@x"),
+        ("-1+1", "'-1+1"),
+        ("-1.5", "-1.5"),
+        ("a=b", "a=b"),
+    ],
+)
+def test_only_text_that_a_spreadsheet_would_run_gets_an_apostrophe(tmp_path, text, saved):
+    write_table(tmp_path / "t.csv", pd.DataFrame({text: [text], "x": [-2.0]}))
+    with (tmp_path / "t.csv").open() as file:
+        assert list(csv.reader(file)) == [[saved, "x"], [saved, "-2"]]
