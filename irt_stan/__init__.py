@@ -11,6 +11,7 @@ from irt_stan.errors import FitTimeoutError, InputError, IrtStanError
 if TYPE_CHECKING:
     from irt_stan.simulation.battery import Simulated
     from irt_stan.workflow.checking import Check, check
+    from irt_stan.workflow.importing import import_carla
     from irt_stan.workflow.new_run import fit
     from irt_stan.workflow.result import Run
     from irt_stan.workflow.runs import list_runs, report, run
@@ -26,6 +27,7 @@ __all__ = [
     "Simulated",
     "check",
     "fit",
+    "import_carla",
     "list_runs",
     "report",
     "run",
@@ -40,6 +42,7 @@ _HOMES = {
     "Simulated": "simulation.battery",
     "check": "workflow.checking",
     "fit": "workflow.new_run",
+    "import_carla": "workflow.importing",
     "list_runs": "workflow.runs",
     "report": "workflow.runs",
     "run": "workflow.runs",

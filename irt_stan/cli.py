@@ -38,6 +38,10 @@ def _simulate(out: str, **options: Any) -> None:
     print(f"Wrote {len(irt_stan.simulate(out, **options).responses):,} responses to {out}")
 
 
+def _import_carla(**options: Any) -> None:
+    irt_stan.import_carla(progress=print, **options)
+
+
 def _list(**options: Any) -> None:
     table = irt_stan.list_runs(**options).astype(object)
     print(table.fillna("").to_string(index=False) if len(table) else "No runs here.")
@@ -124,6 +128,10 @@ def _parser() -> argparse.ArgumentParser:
 
     _add_simulation_flags(command("simulate", "make a battery with known parameters", _simulate))
 
+    _add_import_flags(
+        command("import-carla", "turn CARLA or Bench2Drive results into a table", _import_carla)
+    )
+
     setup = command("setup", "fetch CmdStan and compile the programs ahead of time", _setup)
     setup.add_argument("programs", metavar="PROGRAM", nargs="*", help="default: all")
     return parser
@@ -131,7 +139,8 @@ def _parser() -> argparse.ArgumentParser:
 
 def _add_model_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--family", required=True, help="rasch, 2pl, pcm, gpcm or logit_normal")
+    families = "rasch, 2pl, pcm, gpcm, beta, logit_normal, lognormal or poisson"
+    add("--family", required=True, help=families)
     add("--out", required=True, metavar="DIR", help="the run's folder")
     add("--label", help="the report's title")
     add("--force", action="store_true", help="fit even if up to date; overwrite an edited run.toml")
@@ -142,12 +151,12 @@ def _add_model_flags(parser: argparse.ArgumentParser) -> None:
     add("--categories", type=int, metavar="N", help="the number of ordinal categories")
     add("--lowest", type=int, metavar="N", help="the lowest ordinal score, if not 0")
     add("--scale", type=_values, metavar="LOW,HIGH", help="the range to bring to 0..1")
-    add("--boundary", help="what to do with exact 0 and 1: clip")
-    add("--dispersion-by", metavar="COLUMN", help="a sigma for each value, or each `item`")
+    add("--boundary", help="what to do with exact 0 and 1: clip (default) or inflate")
+    add("--dispersion-by", metavar="COLUMN", help="a sigma or phi for each value, or each `item`")
     add("--disconnected", help="unlinked parts: refuse (default), separate or pool")
 
     add = parser.add_argument_group("estimation").add_argument
-    add("--method", help="hmc (default) or mml")
+    add("--method", help="hmc (default), mml or vi")
     add("--engine", help="auto (default), marginal or joint")
     for flag in ("--seed", "--chains", "--warmup", "--draws", "--max-draws"):
         add(flag, type=int, metavar="N")
@@ -160,6 +169,8 @@ def _add_data_flags(parser: argparse.ArgumentParser) -> None:
         add(flag, type=_words, action="extend", metavar="COLUMNS", help="one or several id columns")
     for flag in ("--response", "--testlet"):
         add(flag, metavar="COLUMN", help=f"default: {flag[2:]}")
+    add("--exposure", metavar="COLUMN", help="what a count is per, such as km; default: exposure")
+    add("--censored", metavar="COLUMN", help="1 if a response is a lower bound; default: censored")
     for flag in ("--persons", "--items"):
         add(flag, metavar="FILE", help=f"a table of the {flag[2:]}' attributes")
     for flag in ("--keep", "--drop"):
@@ -168,6 +179,31 @@ def _add_data_flags(parser: argparse.ArgumentParser) -> None:
     add("--duplicates", help="a person and item twice: refuse (default), first, last or all")
     for flag in ("--min-responses-per-person", "--min-responses-per-item"):
         add(flag, type=int, metavar="N")
+
+
+def _add_import_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "paths",
+        metavar="PATH",
+        nargs="+",
+        help="a policy's JSON file or folder, or a folder of policies; NAME=PATH names a policy",
+    )
+    add("--out", required=True, metavar="FILE", help="the CSV file to write")
+    add("--force", action="store_true", help="overwrite a different file that is there")
+    for flag, summary in (
+        (
+            "--infractions",
+            "which count: kinds such as red_light, or the groups collisions, failures, all and "
+            "default (all but minimum-speed notices)",
+        ),
+        ("--ignore", "kinds or groups to take out of those"),
+    ):
+        add(flag, type=_words, action="extend", metavar="KINDS", help=summary)
+    add("--exposure", help="km driven (default) or the length of the route: driven or route")
+    add("--missing", help="a route with no record: skip (default) or zero")
+    add("--crashed", help="a crashed run: auto (default; skip the simulator's only), skip or zero")
+    add("--repeats", help="a route driven again: all (default), first or last")
 
 
 def _add_simulation_flags(parser: argparse.ArgumentParser) -> None:

@@ -1,0 +1,1 @@
+"""From CARLA leaderboard and Bench2Drive result files to a table of responses."""

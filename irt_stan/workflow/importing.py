@@ -1,0 +1,67 @@
+"""The verb `import_carla`."""
+
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from irt_stan.errors import InputError
+from irt_stan.progress import log, shown
+from irt_stan.responses.carla.choices import Choices
+from irt_stan.responses.carla.convert import convert
+from irt_stan.responses.carla.policies import Paths, find_policies
+from irt_stan.responses.carla.printout import printout
+from irt_stan.spec import validated
+from irt_stan.store.folder import write_text
+from irt_stan.store.tables import write_table
+
+
+def import_carla(
+    paths: Paths,
+    out: str | Path | None = None,
+    *,
+    force: bool = False,
+    progress: bool | Callable[[str], object] = True,
+    **settings: Any,
+) -> pd.DataFrame:
+    """Turn CARLA leaderboard or Bench2Drive results into a table with one row per drive.
+
+    Args:
+        paths: a policy's file or folder, or a folder of policies; or a list of those. Choose
+            names with "NAME=PATH" or a mapping from name to path.
+        out: a CSV file to write. A different one that is there is kept unless `force` is set.
+        progress: whether to print what was done, or a function that takes that text.
+        settings: `infractions` and `ignore` (lists of kinds), `exposure` ("driven" or "route"),
+            `missing` ("skip" or "zero"), `crashed` ("auto", "skip" or "zero") and `repeats`
+            ("all", "first" or "last").
+    """
+    given = {key: value for key, value in settings.items() if value is not None}
+    choices = validated(Choices, given, "settings")
+    policies, passed_over = find_policies(paths)
+    converted = convert(policies, choices)
+    file = None if out is None else Path(out)
+    if file is not None:
+        _save(converted.table, file, force)
+    text = printout(converted, passed_over, file)
+    if callable(progress):
+        progress(text)
+    else:
+        with shown(progress):
+            log.info("%s", text)
+    return converted.table
+
+
+def _save(table: pd.DataFrame, file: Path, force: bool) -> None:
+    # Refusing .json keeps --force from replacing the results that were just read.
+    if file.is_dir() or file.suffix.casefold() in (".json", ".gz"):
+        raise InputError(f"Cannot write the table to {file}. Name a file that ends in .csv.")
+    with tempfile.TemporaryDirectory() as folder:
+        write_table(draft := Path(folder) / "table.csv", table)
+        content = draft.read_bytes()
+    if file.exists() and file.read_bytes() == content:
+        return
+    if file.exists() and not force:
+        raise InputError(f"{file} exists. Choose another file, or overwrite it with --force.")
+    write_text(file, content.decode("utf-8"))
