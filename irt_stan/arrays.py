@@ -31,3 +31,9 @@ def sum_by(group: Ints, values: Floats, n_groups: int) -> Floats:
 def starts(lengths: Ints | list[int]) -> Ints:
     """Where each of some consecutive runs begins, and where the last ends."""
     return np.concatenate([[0], np.cumsum(lengths)]).astype(np.intp)
+
+
+def normal_nodes(count: int) -> tuple[Floats, Floats]:
+    """Gauss-Hermite nodes and weights for the mean of a function of a standard normal."""
+    nodes, weights = np.polynomial.hermite_e.hermegauss(count)
+    return nodes, weights / weights.sum()

@@ -221,5 +221,6 @@ def _add_simulation_flags(parser: argparse.ArgumentParser) -> None:
         "--seed",
     ):
         add(flag, type=int, metavar="N")
+    add("--boundary", help="inflate, for proportions with exact 0 and 1; default: clip")
     for flag in ("--theta-sd", "--testlet-sd"):
         add(flag, type=float, metavar="SD")

@@ -44,6 +44,8 @@ class DataSpec(Section):
     item: Columns = ("item",)
     response: str = "response"
     testlet: str = "testlet"
+    exposure: str = "exposure"
+    censored: str = "censored"
     persons: str | None = None
     items: str | None = None
     keep: dict[str, Values] = {}
@@ -71,7 +73,7 @@ class ItemRule(Section):
     cuts: Numbers | None = None
     categories: int | None = Field(None, ge=2, le=MOST_CATEGORIES)
     lowest: int | None = None
-    boundary: Literal["clip"] = "clip"
+    boundary: Literal["clip", "inflate"] = "clip"
     clip: tuple[Share, Share] = (0.001, 0.999)
     dispersion_by: str | None = None
     dispersion_prior: Prior | None = None
@@ -102,22 +104,24 @@ class Priors(Section):
     difficulty_sd: Prior = Prior(location=0, scale=1)
     slope_sd: Prior = Prior(location=-1, scale=0.5)
     dispersion_sd: Prior = Prior(location=-1, scale=0.75)
+    boundary: Prior = Prior(location=0, scale=5)
     step_scale: Positive = 2.5
     testlet_sd_scale: Positive = 1.0
 
 
 class Gate(Section):
-    """What a run by `hmc` must reach to count as converged."""
+    """What a run by `hmc` or `vi` must reach to count as converged."""
 
     min_ess: Positive = 400
     max_rhat: float = Field(1.01, gt=1)
     chance_share: float = Field(0.01, ge=0, lt=1)
     chance_rhat: float = Field(1.05, gt=1)
     min_ebfmi: NotNegative = 0.3
+    max_vi_disagreement: Positive = 1.0
 
 
 class FitSettings(Section):
-    method: Literal["hmc", "mml"] = "hmc"
+    method: Literal["hmc", "mml", "vi"] = "hmc"
     engine: Literal["auto", "marginal", "joint"] = "auto"
     seed: int = Field(1, ge=0, lt=2**31)
     chains: int = Field(4, ge=2)
@@ -138,6 +142,10 @@ class FitSettings(Section):
         return self
 
 
+class LeaderboardSpec(Section):
+    max_persons: int = Field(200, ge=0, le=1000)
+
+
 class RunSpec(Section):
     kind: Literal["fit"] = "fit"
     label: str | None = None
@@ -146,6 +154,7 @@ class RunSpec(Section):
     model: ModelSpec = ModelSpec()
     priors: Priors = Priors()
     fit: FitSettings = FitSettings()
+    leaderboard: LeaderboardSpec = LeaderboardSpec()
 
 
 def _hint(key: str, section: type[Section]) -> str:

@@ -2,6 +2,8 @@
 functions {
   #include functions/pooling.stan
   #include functions/tables.stan
+  #include functions/positions.stan
+  #include functions/inflation.stan
   #include functions/logit_normal.stan
 }
 data {
@@ -17,4 +19,7 @@ transformed parameters {
 model {
   #include blocks/joint_model.stan
   value ~ logit_normal(eta, item_dispersion[item]);
+  if (n_boundaries > 0) {
+    value ~ inflation(eta, item_boundary[item]);
+  }
 }

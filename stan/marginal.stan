@@ -2,9 +2,14 @@
 functions {
   #include functions/pooling.stan
   #include functions/tables.stan
+  #include functions/positions.stan
+  #include functions/inflation.stan
   #include functions/binary.stan
   #include functions/ordinal.stan
-  #include functions/logit_normal.stan
+  #include functions/normal.stan
+  #include functions/beta.stan
+  #include functions/lognormal.stan
+  #include functions/poisson.stan
   #include functions/quadrature.stan
 
   // In kernel/. The same arguments and result as integrate_persons_plainly.
@@ -14,7 +19,7 @@ functions {
                          data tuple(array[] int, array[] int, vector) cells, array[] int form,
                          data tuple(array[] int, array[] int, array[] int, vector) persons);
 
-  /** A block's table. Its offset goes to the target. */
+  /** A block's table, but for inflation and censoring. Its offset goes to the target. */
   matrix block_table_lp(int likelihood, int alike, data vector ability, data matrix totals,
                         vector slope, vector difficulty, matrix bend, vector dispersion) {
     if (likelihood == 1) {
@@ -25,8 +30,16 @@ functions {
       target += ordinal_offset(totals, slope, difficulty, bend);
       return ordinal_table(ability, slope, difficulty, bend, alike);
     }
-    target += logit_normal_offset(totals, difficulty, dispersion);
-    return logit_normal_table(ability, difficulty, dispersion, alike);
+    if (likelihood == 3 || likelihood == 5) {
+      target += normal_offset(totals, difficulty, dispersion);
+      return normal_table(ability, difficulty, dispersion, alike);
+    }
+    if (likelihood == 4) {
+      target += beta_offset(totals, dispersion);
+      return beta_table(ability, slope, difficulty, dispersion);
+    }
+    target += poisson_offset(totals, difficulty);
+    return poisson_table(ability, difficulty);
   }
 
   /** n nodes, one of them at 0. */
@@ -40,12 +53,17 @@ data {
   int<lower=1> n_blocks;                 // items of one group with one likelihood
   array[n_blocks] int likelihood;        // its `code` in irt_stan/families
   array[n_blocks] int alike;
+  array[n_blocks] int inflated;
   array[n_blocks] int block_nodes;
   array[n_blocks + 1] int block_start;   // in block_item
   array[n_blocks + 1] int table_start;
   array[I] int block_item;
   int n_totals;
   matrix[I, n_totals] totals;
+  int n_bounds;                          // distinct items and values of censored responses
+  array[n_blocks + 1] int bound_start;
+  array[n_bounds] int bound_item;
+  vector[n_bounds] bound;
 
   // See integrate_persons_plainly.
   real<lower=0> grid_step;
@@ -75,9 +93,24 @@ model {
   vector[table_start[n_blocks + 1]] table;
   for (k in 1 : n_blocks) {
     array[block_start[k + 1] - block_start[k]] int i = block_item[block_start[k] + 1 : block_start[k + 1]];
-    table[table_start[k] + 1 : table_start[k + 1]] = to_vector(block_table_lp(
-      likelihood[k], alike[k], grid(block_nodes[k], grid_step), totals[i],
+    int Q = block_nodes[k];
+    int n_bounded = bound_start[k + 1] - bound_start[k];
+    // Inflation and censoring add their columns at the end of the block's.
+    int end = table_start[k + 1];
+    int main_end = end - Q * (3 * size(i) * inflated[k] + n_bounded);
+    table[table_start[k] + 1 : main_end] = to_vector(block_table_lp(
+      likelihood[k], alike[k], grid(Q, grid_step), totals[i],
       slope[i], difficulty[i], bend[i, 1 : categories[i[1]]], item_dispersion[i]));
+    if (inflated[k]) {
+      target += inflation_offset(totals[i], item_boundary[i]);
+      table[main_end + 1 : end]
+        = to_vector(inflation_table(grid(Q, grid_step), slope[i], difficulty[i], item_boundary[i]));
+    } else if (n_bounded > 0) {
+      array[n_bounded] int j = segment(bound_item, bound_start[k] + 1, n_bounded);
+      table[main_end + 1 : end] = to_vector(censored_table(
+        grid(Q, grid_step), segment(bound, bound_start[k] + 1, n_bounded),
+        difficulty[j], item_dispersion[j]));
+    }
   }
   matrix[reach + 1, T] effect;
   for (t in 1 : T) {

@@ -25,7 +25,9 @@ def judge(
     blocks = {name: _mixing_of(draws[name], free) for name, free in estimated.items() if free.any()}
     numerous = [blocks[name].rhat for name in blocks if BLOCKS[name].numerous]
     rhats = np.concatenate(numerous)
-    by_chance = (rhats > gate.max_rhat).sum() <= gate.chance_share * len(rhats)
+    # Persons count even before they are drawn, so that a first look is no stricter than the last.
+    n_numerous = len(rhats) + (0 if "theta" in blocks else len(problem.persons))
+    by_chance = (rhats > gate.max_rhat).sum() <= gate.chance_share * n_numerous
 
     failures = []
     for name, block in blocks.items():

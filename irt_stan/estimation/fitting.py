@@ -1,26 +1,49 @@
 """Fit a Problem. It takes no paths and writes nothing that outlasts it."""
 
+import numpy as np
+
 from irt_stan.estimation.joint import sample_jointly
-from irt_stan.estimation.marginal_hmc import sample_marginally
+from irt_stan.estimation.marginal_draws import sample_marginally
 from irt_stan.estimation.mml import maximise_likelihood
+from irt_stan.estimation.sketch import sketch
 from irt_stan.model.fit import Fit
+from irt_stan.model.grid import GridTooLargeError
 from irt_stan.model.problem import Problem
+from irt_stan.progress import log
 from irt_stan.spec import FitSettings
 
-# The marginal engine's work per item is a grid's worth, and the joint engine's a response each.
-_RESPONSES_PER_ITEM_FOR_MARGINAL = 100
+# With fewer persons, theta's SD is too uncertain for one grid to serve every draw.
+_FEWEST_PERSONS_FOR_MARGINAL = 50
+# What a response costs the joint engine in entries of the marginal one's table, counting that the
+# joint engine needs several times as many gradients.
+_TABLE_ENTRIES_PER_RESPONSE = 3
+_NODES_PER_SD_RATIO = 8  # a grid spans about 10 prior SDs, in steps of 1.3 posterior SDs
 
 
 def fit(problem: Problem, settings: FitSettings) -> Fit:
     if settings.method == "mml":
         return maximise_likelihood(problem, settings)
-    if choose_engine(problem, settings) == "marginal":
-        return sample_marginally(problem, settings)
+    if (settings.engine if settings.engine != "auto" else faster_engine(problem)) == "marginal":
+        try:
+            return sample_marginally(problem, settings)
+        except GridTooLargeError:
+            if settings.engine != "auto":
+                raise
+            log.info("No grid of a useful size suits these data: using the joint engine")
     return sample_jointly(problem, settings)
 
 
-def choose_engine(problem: Problem, settings: FitSettings) -> str:
-    if settings.engine != "auto":
-        return settings.engine
-    many = len(problem.item) >= _RESPONSES_PER_ITEM_FOR_MARGINAL * len(problem.items.names)
-    return "marginal" if many or settings.method == "mml" else "joint"
+def faster_engine(problem: Problem) -> str:
+    """The marginal engine's work grows with its table, and the joint one's with the responses."""
+    if len(problem.persons) < _FEWEST_PERSONS_FOR_MARGINAL:
+        return "joint"
+    rough = sketch(problem)
+    sharpness = rough.parameters.theta_sd * np.sqrt(rough.theta_information.max())
+    nodes = _NODES_PER_SD_RATIO * max(sharpness, 2)
+    columns = len(problem.items.names) + sum(
+        len(likelihood.bounds(problem.observed.take(rows), problem.item[rows]).item)
+        for likelihood, rows in problem.by_likelihood()
+    )
+    return (
+        "marginal" if columns * nodes < _TABLE_ENTRIES_PER_RESPONSE * len(problem.item) else "joint"
+    )

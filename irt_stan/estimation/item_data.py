@@ -19,6 +19,7 @@ def item_data(problem: Problem, sketch: Sketch) -> StanData:
         | _latent_sds(problem, sketch)
         | _items(problem, sketch)
         | _dispersions(problem, sketch)
+        | _boundaries(problem, sketch)
     )
 
 
@@ -113,6 +114,21 @@ def _dispersions(problem: Problem, sketch: Sketch) -> StanData:
     }
 
 
+def _boundaries(problem: Problem, sketch: Sketch) -> StanData:
+    boundaries, value = problem.items.boundaries, sketch.parameters.boundary
+    gap = np.where(boundaries.is_gap, np.diff(value, prepend=0), 1)
+    scale = (sketch.boundary_information + 1) ** -0.5
+    return {
+        "n_boundaries": len(value),
+        "boundary_is_gap": boundaries.is_gap.astype(int),
+        "boundary_guess": np.where(boundaries.is_gap, np.log(gap), value),
+        "boundary_scale": np.minimum(scale / gap, 1),
+        "boundary_index": np.where(
+            boundaries.of_item == FIXED, [1, 2], boundaries.of_item + 3
+        ).ravel(order="F"),
+    }
+
+
 def values_without_priors(data: StanData, raw: dict[str, Floats]) -> Draws:
     """What stan/blocks/item_values.stan makes of raw coordinates, a row each, under `mml`.
 
@@ -132,7 +148,11 @@ def values_without_priors(data: StanData, raw: dict[str, Floats]) -> Draws:
     a = np.insert(slope, 0, 1, axis=1)[:, data["slope_index"] - 1]
     offset = coordinates("difficulty") / np.sqrt(data["pivot_eta_information"])
     level = data["level_guess"] + data["level_scale"] * coordinates("level")
+    boundary = data["boundary_guess"] + data["boundary_scale"] * coordinates("boundary")
+    gaps = np.flatnonzero(data["boundary_is_gap"])
+    boundary[:, gaps] = boundary[:, gaps - 1] + np.exp(boundary[:, gaps])
     return {
+        "boundary": boundary,
         "theta_sd": logit_theta_sd / unit,
         "testlet_sd": testlet_sds[:, data["testlet_sd_index"] - 1],
         "difficulty": (data["pivot"] + (offset - data["pivot_eta_guess"]) / a) / unit,

@@ -3,11 +3,12 @@
 import numpy as np
 
 from irt_stan.arrays import starts
-from irt_stan.diagnostics.gate import judge
+from irt_stan.diagnostics.verdicts import JUDGES
 from irt_stan.estimation.hmc import sample_until_converged
 from irt_stan.estimation.item_data import StanData, item_data
 from irt_stan.estimation.sketch import Sketch, sketch
 from irt_stan.estimation.stan import Chains, running
+from irt_stan.estimation.vi import approximate
 from irt_stan.model.estimate import summarise
 from irt_stan.model.fit import Fit, with_derived, without_empty
 from irt_stan.model.problem import FIXED, Problem
@@ -43,8 +44,11 @@ def joint_data(problem: Problem, rough: Sketch) -> StanData:
         "N": len(order),
         "item": problem.item[order] + 1,
         "ability_index": ability[order] + 1,
-        "score": observed.value.astype(int),
+        "score": np.minimum(observed.value, np.iinfo(np.int32).max).astype(int),
         "value": observed.value,
+        "exposure": observed.exposure,
+        "censored": observed.censored,
+        "inflated": [int(likelihood.inflated) for likelihood, _ in blocks],
         "n_blocks": len(blocks),
         "likelihood": [likelihood.code for likelihood, _ in blocks],
         "block_start": starts([len(rows) for _, rows in blocks]),
@@ -54,6 +58,8 @@ def joint_data(problem: Problem, rough: Sketch) -> StanData:
 def sample_jointly(problem: Problem, settings: FitSettings) -> Fit:
     with running(program_for(problem), settings.seed, settings.timeout) as program:
         program.set_data(joint_data(problem, sketch(problem)))
+        if settings.method == "vi":
+            return _conclude(problem, settings, program.name, approximate(program, settings))
         return sample_until_converged(
             program,
             settings,
@@ -68,13 +74,13 @@ def _conclude(problem: Problem, settings: FitSettings, program: str, chains: Cha
     draws = without_empty(draws | {"theta": draws["theta"].astype(np.float32)})
     return Fit(
         problem=problem,
-        method="hmc",
+        method=settings.method,
         engine="joint",
         program=program,
         draws=draws,
         estimates={name: summarise(values, settings.interval) for name, values in draws.items()},
         effects=(effects.mean, effects.sd),
         sample_stats=chains.stats,
-        verdict=judge(problem, draws, chains.stats, settings),
+        verdict=JUDGES[settings.method](problem, draws, chains.stats, settings),
         grid=None,
     )

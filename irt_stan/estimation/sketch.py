@@ -7,6 +7,8 @@ so a poor sketch costs time and never changes a result.
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.optimize import brentq
+from scipy.special import expit
 
 from irt_stan.arrays import Floats, Ints, sum_by
 from irt_stan.families.likelihood import ItemValues
@@ -36,16 +38,18 @@ class Sketch:
     pivot_eta_information: Floats
     slope_information: Floats
     bend_scale: Floats
+    boundary_information: Floats
 
 
 def sketch(problem: Problem) -> Sketch:
     state = _State(problem)
-    for _ in range(_ROUNDS):
+    for _ in range(_ROUNDS * (2 if problem.items.boundaries.names else 1)):
         target, weight = state.linearise()
         for _ in range(_SWEEPS):
             state.update_persons(target, weight)
             state.update_items(target, weight)
         state.update_dispersions()
+        state.update_boundaries()
 
     item, n_items = problem.item, len(state.difficulty)
     ability = state.ability()
@@ -65,6 +69,7 @@ def sketch(problem: Problem) -> Sketch:
         pivot_eta_information=information,
         slope_information=np.maximum(spread, _LEAST_INFORMATION)[problem.items.slope != FIXED],
         bend_scale=state.bend_scale,
+        boundary_information=state.boundary_information,
     )
 
 
@@ -90,13 +95,27 @@ class _State:
         self.effect_information: Floats = self.effect
         self.theta_sd = 1.0
         self.testlet_sd = np.nan_to_num(structure.fixed_sd, nan=0.5)
-        self.dispersion = np.ones(len(items.dispersions.names))
+        self.dispersion = np.empty(len(items.dispersions.names))
+        typical = np.array([each.typical_dispersion for each in items.likelihoods])[
+            items.likelihood
+        ]
+        dispersed = items.dispersions.of_item != FIXED
+        self.dispersion[items.dispersions.of_item[dispersed]] = typical[dispersed]
+        self.boundary: Floats = np.zeros(len(items.boundaries.names))
+        self.boundary_information: Floats = self.boundary
+        self.update_boundaries()
         self.bend, self.bend_scale = _bends_from_counts(problem)
 
     def parameters(self) -> Parameters:
         slope = np.ones((self.problem.items.slope != FIXED).sum())
         return Parameters(
-            self.theta_sd, self.testlet_sd, self.difficulty, slope, self.bend, self.dispersion
+            self.theta_sd,
+            self.testlet_sd,
+            self.difficulty,
+            slope,
+            self.bend,
+            self.dispersion,
+            self.boundary,
         )
 
     def ability(self) -> Floats:
@@ -112,6 +131,10 @@ class _State:
         eta, values = self._eta_and_values()
         low, mid, high = (self.problem.log_density(eta + d, values) for d in (-_DELTA, 0, _DELTA))
         weight = np.maximum((2 * mid - low - high) / _DELTA**2, _LEAST_INFORMATION)
+        for likelihood, rows in self.problem.by_likelihood():
+            observed, item = self.problem.observed.take(rows), values.take(self.problem.item[rows])
+            least = likelihood.least_information(observed, eta[rows], item)
+            weight[rows] = np.maximum(weight[rows], least)
         move = (high - low) / (2 * _DELTA) / weight
         # A large move is honest for a surprising response, so it is bounded only loosely.
         bound = _LARGEST_MOVE / np.minimum(weight, 1)
@@ -170,6 +193,27 @@ class _State:
         curvature = np.maximum((2 * mid - low - high) / _DELTA**2, 1)
         move = np.clip((high - low) / (2 * _DELTA) / curvature, -1, 1)
         self.dispersion = self.dispersion * np.exp(move)[dispersions.level]
+
+    def update_boundaries(self) -> None:
+        """Each threshold, so that it predicts as many responses beyond it as there are."""
+        problem = self.problem
+        if not len(self.boundary):
+            return
+        eta = self.ability() - self.difficulty[problem.item]
+        self.boundary, self.boundary_information = np.empty((2, len(self.boundary)))
+        for number in range(len(self.boundary)):
+            items, ends = np.nonzero(problem.items.boundaries.of_item == number)
+            rows = np.isin(problem.item, items)
+            value = problem.observed.value[rows]
+            count = np.sum(value == 1 if ends[0] else value > 0)
+            self.boundary[number] = brentq(
+                lambda c, own, count: expit(own - c).sum() - count,
+                eta.min() - 30,
+                eta.max() + 30,
+                args=(eta[rows], count),
+            )
+            chance = expit(eta[rows] - self.boundary[number])
+            self.boundary_information[number] = np.sum(chance * (1 - chance))
 
 
 def _bends_from_counts(problem: Problem) -> tuple[Floats, Floats]:

@@ -27,7 +27,15 @@ type Point = dict[str, Floats]  # a value of every raw parameter, in the program
 _OUTPUT_NAMES = {"free_slope": "slope", "free_bend": "bend"}
 _OUTPUTS = [
     *("theta", "difficulty", "free_slope", "free_bend", "dispersion", "theta_sd", "testlet_sd"),
-    *("difficulty_mean", "difficulty_sd", "slope_sd", "dispersion_sd", "shift", "testlet_effect"),
+    *(
+        "difficulty_mean",
+        "difficulty_sd",
+        "slope_sd",
+        "dispersion_sd",
+        "shift",
+        "boundary",
+        "testlet_effect",
+    ),
 ]
 _STATS = {
     "lp__": "lp",
@@ -125,10 +133,7 @@ class Program:
         outputs, last = [], []
         stats: list[dict[str, Floats]] = []
         for path in map(Path, fit.csv_files):
-            with path.open() as file:
-                lines = (line for line in file if not line.startswith(("#", "lp__")))
-                rows = np.loadtxt(lines, delimiter=",", ndmin=2)
-            path.unlink()
+            rows = _take_rows(path)
             outputs.append(_outputs(fit.column_names, rows[None]))
             stats.append(
                 {_STATS[n]: rows[None, :, fit.column_names.index(n)].copy() for n in _STATS}
@@ -137,6 +142,26 @@ class Program:
         # cmdstanpy gives the metric only of chains that adapted.
         inv_metric = list(fit.inv_metric) if fit.inv_metric is not None else options["inv_metric"]
         return Chains(joined(outputs, axis=0), joined(stats, axis=0), last, inv_metric)
+
+    def approximate(self, draws: int, start: Point | None) -> tuple[Draws, dict[str, Floats]]:
+        """Draws from a mean-field approximation as one chain, with both log densities."""
+        fit = self._call(
+            "approximating",
+            self._model.variational,
+            inits=start or 0,
+            draws=draws,
+            # The coordinates are already scaled, so no step size is searched for. Stan's test of
+            # convergence often stops far too soon, so it runs for a fixed time.
+            adapt_engaged=False,
+            eta=0.4,
+            iter=2000,
+            tol_rel_obj=1e-12,
+            eval_elbo=2000,
+            elbo_samples=5,
+            require_converged=False,
+        )
+        rows = _take_rows(Path(fit.csv_file))[None, 1:]  # the first row is the mean
+        return _outputs(fit.column_names, rows), {"lp": rows[..., 1], "log_q": rows[..., 2]}
 
     def _call(self, doing: str, method: Callable[..., Any], rows: int = 0, **options: Any) -> Any:
         """Runs in a thread, so that this one can watch the clock and take an interrupt."""
@@ -173,6 +198,15 @@ def running(name: str, seed: int, timeout: float | None = None) -> Iterator[Prog
 
 def joined(parts: list[dict[str, Floats]], axis: int) -> dict[str, Floats]:
     return {name: np.concatenate([part[name] for part in parts], axis=axis) for name in parts[0]}
+
+
+def _take_rows(path: Path) -> Floats:
+    """Reads a CmdStan file, and frees the disk of it."""
+    with path.open() as file:
+        lines = (line for line in file if not line.startswith(("#", "lp__")))
+        rows = np.loadtxt(lines, delimiter=",", ndmin=2)
+    path.unlink()
+    return rows
 
 
 def _variables(columns: tuple[str, ...]) -> dict[str, slice]:

@@ -3,10 +3,13 @@
 from typing import NamedTuple
 
 from irt_stan.errors import InputError, suggestion
+from irt_stan.families.beta import Beta
 from irt_stan.families.binary import Binary
 from irt_stan.families.likelihood import Likelihood
 from irt_stan.families.logit_normal import LogitNormal
+from irt_stan.families.lognormal import LogNormal
 from irt_stan.families.ordinal import Ordinal
+from irt_stan.families.poisson import Poisson
 
 
 class Family(NamedTuple):
@@ -19,7 +22,10 @@ FAMILIES = {
     "2pl": Family(Binary, free_slope=True),
     "pcm": Family(Ordinal, free_slope=False),
     "gpcm": Family(Ordinal, free_slope=True),
+    "beta": Family(Beta, free_slope=True),
     "logit_normal": Family(LogitNormal, free_slope=False),
+    "lognormal": Family(LogNormal, free_slope=False),
+    "poisson": Family(Poisson, free_slope=False),
 }
 
 

@@ -41,6 +41,9 @@ class Binary(Scored):
     def log_density(self, observed: Observed, eta: Floats, item: ItemValues) -> Floats:
         return observed.value * eta - softplus(eta)
 
+    def mean(self, eta: Floats, item: ItemValues) -> Floats:
+        return expit(eta)
+
     def simulate(self, rng: np.random.Generator, eta: Floats, item: ItemValues) -> Observed:
         return Observed((rng.random(eta.shape) < expit(eta)).astype(float))
 

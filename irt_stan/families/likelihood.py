@@ -17,6 +17,7 @@ class ItemValues(NamedTuple):
     difficulty: Floats
     bend: Floats
     dispersion: Floats
+    boundary: Floats  # c0 and c1
 
     def take(self, rows: Ints) -> "ItemValues":
         return ItemValues(*(values[rows] for values in self))
@@ -29,9 +30,18 @@ class Observed(NamedTuple):
     """Responses on the likelihood's own scale: after any scaling, cutting and clipping."""
 
     value: Floats
+    exposure: Floats | float = 1.0
+    censored: Floats | float = 0.0
 
     def take(self, rows: Ints | Mask) -> "Observed":
-        return Observed(*(values[rows] for values in self))
+        return Observed(*(np.broadcast_to(values, self.value.shape)[rows] for values in self))
+
+
+class Bounds(NamedTuple):
+    """The distinct items and values of censored responses. Each has a column of the table."""
+
+    item: Ints
+    value: Floats
 
 
 class Term(NamedTuple):
@@ -57,6 +67,8 @@ class Likelihood(ABC):
     code: ClassVar[int]  # selects it in mixed.stan and marginal.stan
     program: ClassVar[str]
     options: ClassVar[frozenset[str]]  # the keys of an item rule that apply to it
+    columns: ClassVar[frozenset[str]] = frozenset()  # what it takes of Observed, beside the value
+    compared_by_ratio: ClassVar[bool] = False  # two persons' means; otherwise by difference
     dispersion_name: ClassVar[str | None] = None
     dispersion_prior: ClassVar[Prior | None] = None
     typical_dispersion: ClassVar[float] = 1.0  # where searches start, and what simulations use
@@ -69,6 +81,10 @@ class Likelihood(ABC):
     def categories(self) -> int:
         """How many ordered scores there are, or 0 for a response of another kind."""
         return 0
+
+    @property
+    def inflated(self) -> bool:
+        return False
 
     @abstractmethod
     def supports(self, value: Floats) -> Mask: ...
@@ -91,12 +107,27 @@ class Likelihood(ABC):
     @abstractmethod
     def log_density(self, observed: Observed, eta: Floats, item: ItemValues) -> Floats: ...
 
+    def least_information(self, observed: Observed, eta: Floats, item: ItemValues) -> Floats:
+        """A floor under each response's curvature in eta, for a density that is not log-concave."""
+        return np.zeros(len(eta))
+
+    @abstractmethod
+    def mean(self, eta: Floats, item: ItemValues) -> Floats:
+        """The expected response, uncensored and at an exposure of 1. Items are eta's last axis."""
+
     @abstractmethod
     def simulate(self, rng: np.random.Generator, eta: Floats, item: ItemValues) -> Observed: ...
 
     @abstractmethod
     def table(self, ability: Floats, items: ItemValues, alike: bool) -> Floats:
         """Stan's table, transposed: a row per column. `alike` items share slope and dispersion."""
+
+    def bounds(self, observed: Observed, item: Ints) -> Bounds:
+        return Bounds(np.empty(0, dtype=np.intp), np.empty(0))
+
+    def bounds_table(self, ability: Floats, items: ItemValues, bounds: Bounds) -> Floats:
+        """The rows that follow those of `table`."""
+        return np.empty((0, len(ability)))
 
     @abstractmethod
     def terms(self, observed: Observed, item: Ints, n_items: int, alike: bool) -> list[Term]: ...

@@ -1,68 +1,46 @@
-"""A proportion x whose logit z is Normal(eta, sigma)."""
+"""A proportion x whose logit is Normal(eta, sigma)."""
 
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 from scipy.special import expit, logit
 
-from irt_stan.arrays import Floats, Ints, Mask
-from irt_stan.families.likelihood import (
-    ItemValues,
-    Likelihood,
-    Observed,
-    Term,
-    eta_table,
-    ramp_and_curve_terms,
-    ramp_and_curves,
-)
-from irt_stan.spec import ItemRule, Prior
+from irt_stan.arrays import Floats, Ints, Mask, normal_nodes
+from irt_stan.families import normal
+from irt_stan.families.likelihood import ItemValues, Term
+from irt_stan.families.proportion import Proportion
+from irt_stan.spec import Prior
+
+_NODES, _WEIGHTS = normal_nodes(20)
 
 
 @dataclass(frozen=True)
-class LogitNormal(Likelihood):
+class LogitNormal(Proportion):
     code = 3
     program = "logit_normal"
-    options = frozenset({"scale", "boundary", "clip", "dispersion_by", "dispersion_prior"})
     dispersion_name = "sigma"
     dispersion_prior = Prior(location=0, scale=1.5)
 
-    clip: tuple[float, float]
+    def _inside_log_density(self, x: Floats, eta: Floats, dispersion: Floats) -> Floats:
+        return normal.log_density(logit(x), eta, dispersion) + _log_jacobian(x)
 
-    @classmethod
-    def for_item(cls, rule: ItemRule, highest_score: int) -> Self:
-        return cls(rule.clip)
+    def _inside_mean(self, eta: Floats, dispersion: Floats) -> Floats:
+        return expit(eta[..., None] + dispersion[..., None] * _NODES) @ _WEIGHTS
 
-    def supports(self, value: Floats) -> Mask:
-        return (value >= 0) & (value <= 1)
+    def _simulate_inside(self, rng: np.random.Generator, eta: Floats, dispersion: Floats) -> Floats:
+        return expit(rng.normal(eta, dispersion))
 
-    def describe_support(self) -> str:
-        return "from 0 to 1. For percentages, set `scale = [0, 100]`"
+    def _inside_table(self, ability: Floats, items: ItemValues, alike: bool) -> Floats:
+        return normal.table(ability, items, alike)
 
-    def clipped(self, value: Floats) -> Floats:
-        return np.clip(value, *self.clip)
+    def _inside_terms(
+        self, x: Floats, inside: Mask, item: Ints, n_items: int, alike: bool
+    ) -> list[Term]:
+        return normal.terms(logit(x), inside, item, n_items, alike)
 
-    def rough_eta(self, observed: Observed) -> Floats:
-        return np.asarray(logit(observed.value))
-
-    def log_density(self, observed: Observed, eta: Floats, item: ItemValues) -> Floats:
-        residual = (logit(observed.value) - eta) / item.dispersion
-        return np.asarray(_constant(observed.value) - np.log(item.dispersion) - residual**2 / 2)
-
-    def simulate(self, rng: np.random.Generator, eta: Floats, item: ItemValues) -> Observed:
-        return Observed(expit(rng.normal(eta, item.dispersion)))
-
-    def table(self, ability: Floats, items: ItemValues, alike: bool) -> Floats:
-        curves = (eta_table(ability, items) / items.dispersion[:, None]) ** 2
-        return ramp_and_curves(ability, items.dispersion**-2.0, curves, alike)
-
-    def terms(self, observed: Observed, item: Ints, n_items: int, alike: bool) -> list[Term]:
-        return ramp_and_curve_terms(logit(observed.value), -0.5, item, n_items, alike)
-
-    def totals(self, observed: Observed) -> Floats:
-        z = logit(observed.value)
-        return np.column_stack([np.ones_like(z), z, z**2, _constant(observed.value)])
+    def _inside_totals(self, x: Floats) -> Floats:
+        return normal.totals(logit(x), _log_jacobian(x))
 
 
-def _constant(x: Floats) -> Floats:
-    return np.asarray(-0.5 * np.log(2 * np.pi) - np.log(x) - np.log1p(-x))
+def _log_jacobian(x: Floats) -> Floats:
+    return -np.log(x) - np.log1p(-x)

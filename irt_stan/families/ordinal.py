@@ -6,6 +6,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import softmax
 
 from irt_stan.arrays import Floats
 from irt_stan.families.binary import Binary
@@ -47,6 +48,10 @@ class Ordinal(Scored):
     def log_density(self, observed: Observed, eta: Floats, item: ItemValues) -> Floats:
         bend = item.bend[np.arange(len(item.bend)), observed.value.astype(np.intp)]
         return np.asarray(observed.value * eta - bend - self._log_normaliser(eta, item.bend))
+
+    def mean(self, eta: Floats, item: ItemValues) -> Floats:
+        chances = softmax(self._logits(eta, item.bend), axis=0)
+        return np.tensordot(np.arange(self.categories), chances, axes=1)
 
     def simulate(self, rng: np.random.Generator, eta: Floats, item: ItemValues) -> Observed:
         logits = self._logits(eta, item.bend)

@@ -6,16 +6,16 @@ import numpy as np
 import pandas as pd
 
 from irt_stan.arrays import Ints, Mask
-from irt_stan.errors import InputError, some_of
+from irt_stan.errors import InputError
 from irt_stan.families import family_named
+from irt_stan.model.boundaries import build_boundaries
 from irt_stan.model.dispersions import build_dispersions
+from irt_stan.model.notes import data_notes
 from irt_stan.model.problem import CLOSED, FIXED, Items, Problem
-from irt_stan.model.rules import Coded, apply_rules
+from irt_stan.model.rules import Coded, apply_rules, rule_names
 from irt_stan.model.structure import build_structure
 from irt_stan.responses.responses import Responses
 from irt_stan.spec import ItemRule, RunSpec
-
-_CLIPPED_SHARE_TO_WARN = 0.05
 
 
 @dataclass(frozen=True)
@@ -65,17 +65,8 @@ def prepare(responses: Responses, spec: RunSpec) -> Prepared:
         observed=coded.observed.take(used),
     )
     facts = _item_facts(responses, spec.items, coded, counts, flat, bayesian)
-    notes = [*responses.notes, *notes, *_notes(responses, spec.items, coded, facts)]
+    notes = [*responses.notes, *notes, *data_notes(responses, spec.items, coded, facts["flag"])]
     return Prepared(responses, problem, persons, kept, facts, notes)
-
-
-def rule_names(rules: tuple[ItemRule, ...]) -> list[str]:
-    """The family, with the rule's number if that alone would not tell it from another."""
-    families = [rule.family for rule in rules]
-    return [
-        family if families.count(family) == 1 else f"{family} (rule {number})"
-        for number, family in enumerate(families, 1)
-    ]
 
 
 def _category_counts(responses: Responses, coded: Coded) -> Ints:
@@ -92,7 +83,12 @@ def _has_no_finite_estimate(
     value = pd.Series(coded.observed.value).groupby(responses.item)
     constant = (value.min() == value.max()).to_numpy()
     own_dispersion = np.array([rule.dispersion_by == "item" for rule in rules])[coded.rule]
-    return np.asarray(constant & (counts.any(axis=1) | own_dispersion))
+    extreme = np.zeros(len(responses.rows))
+    for likelihood in set(coded.likelihoods):
+        rows = np.array([other == likelihood for other in coded.likelihoods])[responses.item]
+        extreme[rows] = likelihood.at_extreme(coded.observed.take(rows))
+    all_best_or_worst = np.abs(np.bincount(responses.item, extreme)) == np.bincount(responses.item)
+    return all_best_or_worst | (constant & (counts.any(axis=1) | own_dispersion))
 
 
 def _items(
@@ -108,6 +104,9 @@ def _items(
     of_item = [coded.likelihoods[position] for position in kept]
     likelihoods = list(dict.fromkeys(of_item))
     free = np.array([family_named(spec.family).free_slope for spec in named.values()])[rule]
+    inflated = np.array([likelihood.inflated for likelihood in of_item])
+    used = np.isin(responses.item, kept)
+    item, value = np.searchsorted(kept, responses.item[used]), coded.observed.value[used]
     return Items(
         names=list(responses.items.index[kept]),
         rule_names=list(named),
@@ -117,6 +116,7 @@ def _items(
         slope=np.where(free, np.cumsum(free) - 1, FIXED),
         bend=_bends(np.array([likelihood.categories for likelihood in of_item]), is_open),
         dispersions=build_dispersions(responses, named, rule, kept, pooled=is_open is None),
+        boundaries=build_boundaries(list(named), rule, inflated, item, value),
     )
 
 
@@ -153,30 +153,3 @@ def _item_facts(
         },
         index=responses.items.index,
     )
-
-
-def _notes(
-    responses: Responses, rules: tuple[ItemRule, ...], coded: Coded, facts: pd.DataFrame
-) -> list[str]:
-    notes = []
-    for number, name in enumerate(rule_names(rules)):
-        clipped = coded.clipped[coded.rule[responses.item] == number]
-        if not len(clipped):
-            notes.append(f"Item rule {number + 1} ({rules[number].family}) matches no item.")
-        elif clipped.any():
-            notes.append(
-                f"{name}: {clipped.sum():,.0f} of {len(clipped):,} responses "
-                f"({clipped.mean():.1%}) were clipped to {list(rules[number].clip)}."
-                + " That is enough for the bounds to shape the result."
-                * bool(clipped.mean() > _CLIPPED_SHARE_TO_WARN)
-            )
-    meanings = {
-        "no variation": "Every response is the same, so the estimate leans on the prior, for",
-        "no variation: set aside": "With every response the same there is no finite estimate, so "
-        "these items are set aside:",
-        "empty category": "A category never occurs in",
-    }
-    for flag, meaning in meanings.items():
-        if len(flagged := facts.index[facts["flag"] == flag]):
-            notes.append(f"{meaning} {some_of(flagged)}.")
-    return notes

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from irt_stan.arrays import Ints, distinct_rows, starts
-from irt_stan.families.likelihood import Likelihood, Term
+from irt_stan.arrays import Floats, Ints, distinct_rows, starts
+from irt_stan.families.likelihood import Bounds, ItemValues, Likelihood, Term
 from irt_stan.model.problem import FIXED, Problem
 
 
@@ -20,7 +20,13 @@ class Block:
     likelihood: Likelihood
     items: Ints
     alike: bool
+    bounds: Bounds
     n_columns: int
+
+    def table(self, ability: Floats, values: ItemValues) -> Floats:
+        own = values.take(self.items)
+        main = self.likelihood.table(ability, own, self.alike)
+        return np.concatenate([main, self.likelihood.bounds_table(ability, own, self.bounds)])
 
 
 @dataclass(frozen=True)
@@ -106,9 +112,10 @@ def _block(problem: Problem, rows: Ints) -> tuple[Block, list[Term]]:
     likelihood = items.likelihoods[items.likelihood[members[0]]]
     dispersion = items.dispersions.of_item[members]
     alike = bool((items.slope[members] == FIXED).all() and (dispersion == dispersion[0]).all())
-    terms = likelihood.terms(problem.observed.take(rows), local, len(members), alike)
+    observed = problem.observed.take(rows)
+    terms = likelihood.terms(observed, local, len(members), alike)
     n_columns = max(int(term.column.max()) for term in terms) + 1
-    return Block(likelihood, members, alike, n_columns), terms
+    return Block(likelihood, members, alike, likelihood.bounds(observed, local), n_columns), terms
 
 
 def _weights(terms: list[tuple[Ints, Term]], shape: tuple[int, int]) -> sparse.csr_array:

@@ -30,6 +30,7 @@ BLOCKS = {
     "step": Block("steps", "item_step", numerous=True),
     "bend": Block("bends", "item_category", numerous=True),
     "dispersion": Block("dispersions", "dispersion_group", numerous=True),
+    "boundary": Block("the thresholds for 0 and 1", "rule_end"),
     "theta_sd": Block("the SD of ability", None),
     "testlet_sd": Block("testlet SDs", "testlet"),
     "difficulty_mean": Block("mean difficulties", "rule"),
@@ -52,6 +53,7 @@ def member_names(problem: Problem, block: str) -> list[str]:
         "item_category": [f"{names[i]}: {k}" for i, k in np.argwhere(items.bend >= 0)],
         "dispersion_group": items.dispersions.names,
         "dispersion_pool": items.dispersions.pool_names,
+        "rule_end": items.boundaries.names,
         "testlet": problem.structure.testlets,
         "rule": items.rule_names,
     }
@@ -94,8 +96,10 @@ def parameters_of(values: Draws) -> Parameters:
 
 
 def each_draw(draws: Draws) -> Iterator[Parameters]:
+    """Blocks with no members may be left out."""
+    blocks = {name: draws.get(name, draws["difficulty"][..., :0]) for name in Parameters._fields}
     for position in np.ndindex(draws["difficulty"].shape[:2]):
-        yield parameters_of({name: draws[name][position] for name in Parameters._fields})
+        yield parameters_of({name: block[position] for name, block in blocks.items()})
 
 
 @dataclass(frozen=True)

@@ -7,17 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from irt_stan.arrays import Floats, Ints
+from irt_stan.arrays import Floats, Ints, Mask
 from irt_stan.families.likelihood import ItemValues, Likelihood, Observed
 from irt_stan.spec import Prior, Priors
 
 FIXED = -1  # in place of an index: a slope of 1, a bend of 0, no dispersion, no testlet
 CLOSED = -2  # in place of a bend's index: a category with probability 0
 CLOSED_BEND = 1e4  # as in stan/blocks/item_model.stan
+NO_BOUNDARY = np.array([-100.0, 100.0])  # likewise: a c0 and a c1 that leave no mass at the ends
 
 
 class Parameters(NamedTuple):
-    """One value of everything but the persons. Slopes, bends and dispersions are the free ones."""
+    """One value of everything but the persons. From slopes on, only the free ones."""
 
     theta_sd: float
     testlet_sd: Floats
@@ -25,6 +26,7 @@ class Parameters(NamedTuple):
     slope: Floats
     bend: Floats
     dispersion: Floats
+    boundary: Floats
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,15 @@ class Dispersions:
 
 
 @dataclass(frozen=True)
+class Boundaries:
+    """`of_item` has the columns c0 and c1. `is_gap` marks each c1 that follows its own c0."""
+
+    names: list[str]
+    of_item: Ints
+    is_gap: Mask
+
+
+@dataclass(frozen=True)
 class Items:
     """Each array has a row per item, and holds an index into a list here or a free parameter."""
 
@@ -51,6 +62,7 @@ class Items:
     slope: Ints
     bend: Ints
     dispersions: Dispersions
+    boundaries: Boundaries
 
     def values(self, parameters: Parameters) -> ItemValues:
         return ItemValues(
@@ -58,6 +70,11 @@ class Items:
             difficulty=parameters.difficulty,
             bend=np.append(parameters.bend, [CLOSED_BEND, 0.0])[self.bend],
             dispersion=np.append(parameters.dispersion, 1.0)[self.dispersions.of_item],
+            boundary=np.where(
+                self.boundaries.of_item == FIXED,
+                NO_BOUNDARY,
+                np.append(parameters.boundary, 0)[self.boundaries.of_item],
+            ),
         )
 
     @cached_property

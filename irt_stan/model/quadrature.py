@@ -101,9 +101,7 @@ class Quadrature:
             if not group.blocks:
                 continue
             ability = self.grid.points(number)
-            table = np.concatenate(
-                [b.likelihood.table(ability, values.take(b.items), b.alike) for b in group.blocks]
-            )
+            table = np.concatenate([block.table(ability, values) for block in group.blocks])
             log_likelihood = group.cells @ table
             log_likelihood += (group.forms @ table)[group.form]
             average = None

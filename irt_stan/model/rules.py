@@ -1,11 +1,11 @@
 """Applying the [[items]] rules: each item's likelihood, and each response on its scale."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from irt_stan.arrays import Floats, Ints
+from irt_stan.arrays import Floats, Ints, Mask
 from irt_stan.errors import InputError, some_of
 from irt_stan.families import family_named
 from irt_stan.families.likelihood import Likelihood, Observed
@@ -16,6 +16,10 @@ from irt_stan.spec import ItemRule
 # A higher score is likelier a missing code than a category, so it needs `categories` declared.
 _HIGHEST_UNDECLARED_SCORE = 20
 _ON_A_CUT = 1e-9  # scaling may leave a score a rounding error short of its cut
+_COMPANIONS: dict[str, tuple[float, Callable[[Floats], Mask], str]] = {
+    "exposure": (1.0, lambda x: (x > 0) & np.isfinite(x), "a number above 0"),
+    "censored": (0.0, lambda x: np.isin(x, (0, 1)), "1 or 0, or true or false"),
+}
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,39 @@ def apply_rules(responses: Responses, rules: Sequence[ItemRule]) -> Coded:
             raise _refusal(responses, rows[~supported], need)
         value[rows] = likelihood.clipped(coded)
         clipped[rows] = value[rows] != coded
-    return Coded(rule_of_item, likelihoods, Observed(value), clipped)
+    companions = {name: _companion(responses, likelihoods, name) for name in _COMPANIONS}
+    return Coded(rule_of_item, likelihoods, Observed(value, **companions), clipped)
+
+
+def rule_names(rules: Sequence[ItemRule]) -> list[str]:
+    """The family, with the rule's number if that alone would not tell it from another."""
+    families = [rule.family for rule in rules]
+    return [
+        family if families.count(family) == 1 else f"{family} (rule {number})"
+        for number, family in enumerate(families, 1)
+    ]
+
+
+def on_given_scale(value: Floats, rule: ItemRule) -> Floats:
+    """Undoes `scale` and `lowest`. What has been cut stays a category."""
+    if rule.cuts:
+        return value
+    low, high = rule.scale or (0, 1)
+    return low + (high - low) * (value + (rule.lowest or 0))
+
+
+def _companion(responses: Responses, likelihoods: list[Likelihood], name: str) -> Floats:
+    """A column's values where the likelihood takes it, and its default elsewhere."""
+    default, is_valid, need = _COMPANIONS[name]
+    taken = np.array([name in likelihood.columns for likelihood in likelihoods])[responses.item]
+    values = np.where(taken, responses.rows.get(name, default), default)
+    if (bad := ~is_valid(values)).any():
+        raise InputError(
+            f"{responses.source}, row {responses.rows['row'][bad].min()}, column "
+            f"{getattr(responses.spec, name)!r}: it must be {need}, and is not in "
+            f"{bad.sum():,} of the rows. Correct them, or leave their responses empty."
+        )
+    return values
 
 
 def _match(responses: Responses, rules: Sequence[ItemRule]) -> Ints:

@@ -4,6 +4,8 @@ import pandas as pd
 import plotnine as p9
 
 from irt_stan.plots.estimates import MOST_LABELLED, intervals
+from irt_stan.plots.pairs import pair_chances
+from irt_stan.plots.style import person_labels
 from irt_stan.plots.traces import traces
 from irt_stan.plots.wright import thresholds, wright_map
 from irt_stan.store.outputs import Outputs
@@ -20,8 +22,7 @@ def figure_suffix(part: Outputs) -> str:
 def fit_figures(part: Outputs) -> dict[str, p9.ggplot]:
     tables = part.tables
     persons, items = tables["persons"], tables["items"]
-    ids = persons[id_columns(persons)].itertuples(index=False)
-    names = pd.Series([" / ".join(row) for row in ids], index=persons.index)
+    names = person_labels(persons, "theta")
     figures = {
         "abilities": intervals(persons, names, "theta", "Ability", "Persons"),
         "difficulties": intervals(items, items["item"], "difficulty", "Difficulty", "Items"),
@@ -31,6 +32,8 @@ def fit_figures(part: Outputs) -> dict[str, p9.ggplot]:
         plot = intervals(testlets, testlets["testlet"], "testlet_sd", "Testlet SD", "Testlets")
         few = len(testlets) <= MOST_LABELLED
         figures["testlet_sds"] = plot + (p9.expand_limits(x=0) if few else p9.expand_limits(y=0))
+    if "pairs" in tables:
+        figures["pair_chances"] = pair_chances(tables["pairs"])
     if "traces" in tables:
         figures["traces"] = traces(tables["traces"])
     return figures

@@ -9,6 +9,7 @@ import pandas as pd
 
 from irt_stan.plots.style import svg
 from irt_stan.reports.figures import figure_suffix, fit_figures, id_columns
+from irt_stan.reports.leaderboard import leaderboard
 from irt_stan.store.folder import write_text
 from irt_stan.store.outputs import Outputs
 
@@ -24,7 +25,14 @@ def write_report(out: Path, outputs: Outputs) -> None:
             write_text(out / "figures" / f"{name}{figure_suffix(part)}.svg", text)
             # As an image, a picture shares no ids or styles with the page and can run nothing.
             pictures[name] = "data:image/svg+xml;base64," + base64.b64encode(text.encode()).decode()
-        parts.append({"summary": part.summary, "tables": part.tables, "pictures": pictures})
+        parts.append(
+            {
+                "summary": part.summary,
+                "tables": part.tables,
+                "pictures": pictures,
+                "leaderboard": leaderboard(part),
+            }
+        )
     page = _templates().get_template("fit.html")
     write_text(
         out / REPORT_FILE, page.render(run=outputs.summary, data=outputs.tables, parts=parts)

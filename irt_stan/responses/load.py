@@ -8,13 +8,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from irt_stan.arrays import Mask
+from irt_stan.arrays import Floats, Mask
 from irt_stan.errors import InputError, some_of, suggestion
 from irt_stan.responses import attributes, values
 from irt_stan.responses.ids import identify, require_ids
 from irt_stan.responses.responses import Responses
 from irt_stan.responses.table import Table, find_column, read_table
 from irt_stan.spec import DataSpec, Value
+
+_NOT_A_NUMBER = (
+    "If it stands for no response, list it in `missing`. If it stands for no limit, give the bound "
+    "that was passed, with 1 in the column `censored`."
+)
 
 
 @dataclass(frozen=True)
@@ -55,9 +60,7 @@ def load_responses(spec: DataSpec, folder: Path) -> Responses:
     absent = values.absent(text, spec.missing)
     ledger.drop(absent, "no response")
     require_ids(table, person_columns + item_columns, ledger.kept)
-    values.require_numbers(
-        text[ledger.kept], table.source, "If it stands for no response, list it in `missing`."
-    )
+    values.require_numbers(text[ledger.kept], table.source, _NOT_A_NUMBER)
     _drop_duplicates(table, spec, persons, items, ledger)
     _drop_sparse(spec, persons, items, ledger)
     if not ledger.kept.any():
@@ -66,6 +69,7 @@ def load_responses(spec: DataSpec, folder: Path) -> Responses:
 
     rows = pd.DataFrame({"person": persons.codes, "item": items.codes, "row": text.index})
     rows["response"] = np.where(absent, np.nan, values.numbers(text))
+    rows = rows.assign(**_companions(table, spec))
     about_items = {*item_columns, str(text.name), table.find(spec.testlet) or ""}
     person_facts = attributes.fold(
         table, persons.codes, persons.ids.index, {*person_columns, *about_items}
@@ -79,7 +83,7 @@ def load_responses(spec: DataSpec, folder: Path) -> Responses:
     return Responses(
         source=table.source,
         spec=spec,
-        rows=rows[ledger.kept].sort_values(["person", "item", "response"]),
+        rows=rows[ledger.kept].sort_values(list(rows.columns.drop("row"))),
         persons=attributes.combine(persons.ids, person_facts, persons.looked_up),
         items=attributes.combine(items.ids, item_facts, items.looked_up),
         scores_seen=rows[["item", "response"]].dropna().drop_duplicates(),
@@ -87,6 +91,15 @@ def load_responses(spec: DataSpec, folder: Path) -> Responses:
         item_conflicts=item_facts.conflicts,
         notes=persons.notes + items.notes,
     ).narrowed(listed & (persons.ids != "").all(axis=1).to_numpy())
+
+
+def _companions(table: Table, spec: DataSpec) -> dict[str, Floats]:
+    """The columns that some families take beside the response. One that is named must be there."""
+    found = {}
+    for setting, name in (("exposure", spec.exposure), ("censored", spec.censored)):
+        if column := table.find(name) if name == setting else table.require(name, setting):
+            found[setting] = values.unambiguous_numbers(table.frame[column], table.source)
+    return found
 
 
 def _side(table: Table, columns: list[str], noun: str, path: str | None, folder: Path) -> _Side:

@@ -17,7 +17,8 @@ class Responses:
     """
     Attributes:
         rows: `person` and `item` (positions in the next two), `response`, and `row` in the file,
-            sorted by person and item.
+            sorted by person and item. Also `exposure` and `censored` if the file has them, as
+            numbers or NaN.
         persons: ids and attributes as text, indexed by label. Some may have no rows.
         items: the same for items, each of which has rows.
         scores_seen: every distinct `item` and `response` of the whole file, filters aside.

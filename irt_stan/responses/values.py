@@ -53,13 +53,17 @@ def matches(column: pd.Series, wanted: Sequence[Value]) -> NDArray[np.bool_]:
 
 def require_numbers(column: pd.Series, source: str, remedy: str) -> NDArray[np.float64]:
     """The column as finite numbers, or an error that names the first row that is not one."""
-    values = numbers(column)
-    if not (finite := np.isfinite(values)).all():
+    if not (finite := np.isfinite(numbers(column))).all():
         row = column.index[int(np.argmin(finite))]
         raise InputError(
             f"{source}, row {row}, column {column.name!r}: {column[row]!r} is not a finite "
             f"number. {remedy}"
         )
+    return unambiguous_numbers(column, source)
+
+
+def unambiguous_numbers(column: pd.Series, source: str) -> NDArray[np.float64]:
+    """As `numbers`, but an error if the commas might not be decimal."""
     with_comma = [text for text in _distinct(column)[1] if "," in text]
     if with_comma and all(_COULD_BE_THOUSANDS.fullmatch(text) for text in with_comma):
         row = column.index[int(np.argmax(column == with_comma[0]))]
@@ -67,4 +71,4 @@ def require_numbers(column: pd.Series, source: str, remedy: str) -> NDArray[np.f
             f"{source}, row {row}, column {column.name!r}: the comma in {with_comma[0]!r} could "
             "mark decimals or thousands. Save the numbers with a decimal point and no separator."
         )
-    return values
+    return numbers(column)

@@ -12,6 +12,7 @@ from irt_stan.responses.responses import Responses
 from irt_stan.results.convergence_tables import convergence_tables
 from irt_stan.results.data_tables import connectivity_table, rows_table
 from irt_stan.results.estimate_tables import estimate_tables
+from irt_stan.results.leaderboard_tables import leaderboard_tables, units
 from irt_stan.results.posterior import posterior_groups
 from irt_stan.results.summary import components_summary, fit_summary
 from irt_stan.spec import RunSpec
@@ -21,13 +22,7 @@ from irt_stan.store.outputs import Outputs
 def assemble(
     spec: RunSpec, responses: Responses, links: Connectivity, fits: list[tuple[Prepared, Fit]]
 ) -> tuple[Outputs, xr.DataTree]:
-    parts = [
-        Outputs(
-            fit_summary(prepared, fit, spec),
-            estimate_tables(prepared, fit) | convergence_tables(fit),
-        )
-        for prepared, fit in fits
-    ]
+    parts = [_outputs(prepared, fit, spec) for prepared, fit in fits]
     if len(fits) == 1:
         outputs, groups = parts[0], posterior_groups(fits[0][1])
     else:
@@ -42,6 +37,12 @@ def assemble(
         "connectivity": connectivity_table(responses, links),
     }
     return replace(outputs, tables=outputs.tables | about_data), xr.DataTree.from_dict(groups)
+
+
+def _outputs(prepared: Prepared, fit: Fit, spec: RunSpec) -> Outputs:
+    tables = estimate_tables(prepared, fit) | convergence_tables(fit)
+    tables |= leaderboard_tables(prepared, fit, spec, tables["items"])
+    return Outputs(fit_summary(prepared, fit, spec) | {"units": units(fit, spec)}, tables)
 
 
 def _stacked(parts: list[Outputs]) -> dict[str, pd.DataFrame]:

@@ -13,6 +13,7 @@ _OTHER_BLOCKS = (
     "theta_sd",
     "dispersion",
     "dispersion_sd",
+    "boundary",
     "difficulty_mean",
     "difficulty_sd",
     "slope_sd",
@@ -43,7 +44,7 @@ def _placed(table: pd.DataFrame, positions: Ints, n_rows: int) -> pd.DataFrame:
     return table.set_axis(pd.Index(positions)).reindex(range(n_rows))
 
 
-def _with_given(table: pd.DataFrame, ids: pd.DataFrame, attributes: pd.DataFrame) -> pd.DataFrame:
+def with_given(table: pd.DataFrame, ids: pd.DataFrame, attributes: pd.DataFrame) -> pd.DataFrame:
     """Ids first and attributes last. A given column that has the name of one of ours gives way."""
     taken = {*table.columns, "component"}
     first, last = (
@@ -53,7 +54,7 @@ def _with_given(table: pd.DataFrame, ids: pd.DataFrame, attributes: pd.DataFrame
     return pd.concat([first, table, last], axis=1)
 
 
-def _person_ids(prepared: Prepared) -> pd.DataFrame:
+def person_ids(prepared: Prepared) -> pd.DataFrame:
     return prepared.responses.persons.iloc[:, : len(prepared.responses.spec.person)]
 
 
@@ -63,8 +64,8 @@ def _persons(prepared: Prepared, fit: Fit) -> pd.DataFrame:
     table = _placed(_columns(fit, "theta", "theta"), prepared.persons, n_persons)
     table["n_responses"] = np.bincount(prepared.persons[fit.problem.person], minlength=n_persons)
     table["raw_score"] = responses.rows.groupby("person")["response"].mean()
-    ids = _person_ids(prepared)
-    return _with_given(table, ids, responses.persons.drop(columns=ids.columns))
+    ids = person_ids(prepared)
+    return with_given(table, ids, responses.persons.drop(columns=ids.columns))
 
 
 def _items(prepared: Prepared, fit: Fit) -> pd.DataFrame:
@@ -94,7 +95,7 @@ def _items(prepared: Prepared, fit: Fit) -> pd.DataFrame:
     given = responses.items
     if list(given.columns[: len(responses.spec.item)]) == ["item"]:
         given = given.drop(columns="item")
-    return _with_given(table, given[[]], given)
+    return with_given(table, given[[]], given)
 
 
 def _items_with_disordered_steps(fit: Fit) -> Ints:
@@ -162,5 +163,5 @@ def _effects(prepared: Prepared, fit: Fit) -> pd.DataFrame:
             "n_responses": np.bincount(inside),
         }
     ).iloc[order]
-    ids = _person_ids(prepared).iloc[prepared.persons[effects.person[order]]]
-    return _with_given(table.reset_index(drop=True), ids, ids[[]])
+    ids = person_ids(prepared).iloc[prepared.persons[effects.person[order]]]
+    return with_given(table.reset_index(drop=True), ids, ids[[]])

@@ -52,4 +52,6 @@ def _item_structure(fit: Fit) -> xr.Dataset:
     )
     if items.bend.size:
         structure["bend_index"] = (("item", "category"), items.bend)
+    if items.boundaries.names:
+        structure["boundary_index"] = (("item", "end"), items.boundaries.of_item)
     return structure

@@ -15,7 +15,7 @@ _ACROSS_COMPONENTS: dict[Callable[[Iterable[float]], float], tuple[str, ...]] = 
         *("n_persons", "n_items", "n_responses", "n_unscored"),
         *("log_lik", "n_parameters", "bic", "divergences", "treedepth_hits"),
     ),
-    max: ("max_rhat",),
+    max: ("max_rhat", "pareto_k", "disagreement"),
     min: ("min_ess_bulk", "min_ess_tail", "min_ebfmi"),
 }
 
@@ -33,6 +33,7 @@ def fit_summary(prepared: Prepared, fit: Fit, spec: RunSpec) -> Json:
         "converged": fit.verdict.converged,
         "failures": fit.verdict.failures,
         "method": fit.method,
+        "approximate": fit.method == "vi",
         "engine": fit.engine,
         "program": fit.program,
         "structure": spec.model.structure,
@@ -61,7 +62,7 @@ def components_summary(parts: list[Json]) -> Json:
     return {
         "converged": all(part["converged"] for part in parts),
         "failures": [f"Part {p['component']}: {text}" for p in numbered for text in p["failures"]],
-        **{key: parts[0][key] for key in ("method", "structure", "interval")},
+        **{key: parts[0][key] for key in ("method", "approximate", "structure", "interval")},
         "engine": " and ".join(sorted({part["engine"] for part in parts})),
         "theta_sd": None,
         "testlet_sd": {name: sd for part in parts for name, sd in part["testlet_sd"].items()},

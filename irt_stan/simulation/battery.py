@@ -9,9 +9,10 @@ from irt_stan.arrays import Floats
 from irt_stan.families import family_named
 from irt_stan.families.likelihood import ItemValues
 from irt_stan.simulation.design import Design
-from irt_stan.spec import ItemRule
 
 _HIGHEST_SCORE = 2
+_BOUNDARY = (-4.0, 0.0)  # few scores of 0 and many of 1, as in driving results
+_EXPOSURES = (0.5, 4.0)
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def _testlet(
     rng: np.random.Generator, design: Design, name: str, family_name: str, takers: pd.DataFrame
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     family, n_items = family_named(family_name), design.items_per_testlet
-    likelihood = family.likelihood.for_item(ItemRule(family=family_name), _HIGHEST_SCORE)
+    likelihood = family.likelihood.for_item(design.rule_for(family_name), _HIGHEST_SCORE)
     slope = rng.lognormal(0, 0.3, n_items) if family.free_slope else np.ones(n_items)
     first_step = rng.normal(-0.5, 0.3, n_items)
     values = ItemValues(
@@ -55,17 +56,26 @@ def _testlet(
         difficulty=rng.normal(0, 1, n_items),
         bend=np.outer(slope * first_step, [0, 1, 0]),
         dispersion=np.full(n_items, likelihood.typical_dispersion),
+        boundary=np.tile(_BOUNDARY, (n_items, 1)),
     )
     testlet_sd = design.testlet_sd * rng.uniform(0.5, 1.5)
     ability = takers["true_theta"].to_numpy() + rng.normal(0, testlet_sd, len(takers))
     person, item = np.indices((len(takers), n_items)).reshape(2, -1)
     each = values.take(item)
-    observed = likelihood.simulate(rng, each.eta(ability[person]), each)
+    # Exposure is also where a drive ends, and so what censors a distance between faults.
+    exposure = rng.uniform(*_EXPOSURES, len(item)) if likelihood.columns else np.ones(len(item))
+    eta = each.eta(ability[person]) - np.log(exposure) * ("exposure" in likelihood.columns)
+    columns = {"response": likelihood.simulate(rng, eta, each).value}
+    if "exposure" in likelihood.columns:
+        columns["exposure"] = exposure
+    if "censored" in likelihood.columns:
+        columns["censored"] = 1.0 * (columns["response"] > exposure)
+        columns["response"] = np.minimum(columns["response"], exposure)
 
     items = pd.DataFrame(
         {"item": _names(f"{name}_", n_items), "testlet": name, "kind": family_name}
     )
-    responses = items.iloc[item].assign(response=observed.value)
+    responses = items.iloc[item].assign(**columns)
     responses.insert(0, "person", takers["person"].to_numpy()[person])
     truth: dict[str, Floats | float] = {
         "true_difficulty": values.difficulty,

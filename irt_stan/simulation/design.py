@@ -1,8 +1,11 @@
 """The settings of a simulated battery."""
 
+from typing import Any, Literal
+
 from pydantic import Field
 
-from irt_stan.spec import Columns, NotNegative, Positive, Section
+from irt_stan.families import family_named
+from irt_stan.spec import Columns, ItemRule, NotNegative, Positive, Section
 
 
 class Design(Section):
@@ -15,4 +18,12 @@ class Design(Section):
     testlets_per_person: int | None = Field(None, ge=1)
     theta_sd: Positive = 1.0
     testlet_sd: NotNegative = 0.6
+    boundary: Literal["clip", "inflate"] = "clip"
     seed: int = Field(1, ge=0)
+
+    def rule_for(self, family: str) -> ItemRule:
+        """The item rule of the true model."""
+        rule: dict[str, Any] = {"family": family, "where": {"kind": family}}
+        if self.boundary == "inflate" and "boundary" in family_named(family).likelihood.options:
+            rule["boundary"] = self.boundary
+        return ItemRule(**rule)

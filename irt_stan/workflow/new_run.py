@@ -58,8 +58,8 @@ def fit(
         family: one family for all items, or a list of item rules as in run.toml.
         out: the run's folder. Without one, the results last until Python exits.
         force: fit again even if up to date, and overwrite an edited run.toml.
-        settings: `label`, `priors`, and any key of run.toml's [data], [[items]], [model] or [fit].
-            `persons` and `items` are DataFrames or paths.
+        settings: `label`, `priors`, `leaderboard`, and any key of run.toml's [data], [[items]],
+            [model] or [fit]. `persons` and `items` are DataFrames or paths.
     """
     folder = Path(out) if out is not None else scratch_folder()
     if folder.is_file():
@@ -87,7 +87,7 @@ def sectioned(settings: Mapping[str, Any]) -> Json:
     home = {key: name for name, section in _SECTIONS.items() for key in section.model_fields}
     spec: Json = {}
     for key, value in settings.items():
-        if key not in (known := [*home, "label", "priors"]):
+        if key not in (known := [*home, "label", "priors", "leaderboard"]):
             raise InputError(f"There is no setting {key!r}. {suggestion(key, known)}")
         if value is not None:
             (spec.setdefault(home[key], {}) if key in home else spec)[key] = value

@@ -18,7 +18,7 @@ def simulate(out: str | Path | None = None, *, force: bool = False, **settings: 
         out: a folder for responses.csv, persons.csv, items.csv and, if it has none, a run.toml
             that fits the true model. Tables that are there already are kept unless `force` is set.
         settings: `family` (one or several), `persons`, `testlets`, `items_per_testlet`,
-            `testlets_per_person`, `theta_sd`, `testlet_sd` and `seed`.
+            `testlets_per_person`, `theta_sd`, `testlet_sd`, `boundary` and `seed`.
     """
     given = {key: value for key, value in settings.items() if value is not None}
     design = validated(Design, given, "settings")
@@ -41,7 +41,7 @@ def _true_model(design: Design, simulated: Simulated) -> RunSpec:
     has_testlets = design.testlet_sd > 0 and per_person > 1 and design.items_per_testlet > 1
     spec = {
         "data": {"path": "responses.csv", "persons": "persons.csv", "items": "items.csv"},
-        "items": [{"family": k, "where": {"kind": k}} for k in simulated.items["kind"].unique()],
+        "items": [design.rule_for(family) for family in simulated.items["kind"].unique()],
         "model": {"structure": "testlet" if has_testlets else "single"},
     }
     return validated(RunSpec, spec, "settings")

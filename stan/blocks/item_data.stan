@@ -6,6 +6,7 @@ vector[2] difficulty_mean_prior;
 vector[2] difficulty_sd_prior;
 vector[2] slope_sd_prior;
 vector[2] dispersion_sd_prior;
+vector[2] boundary_prior;
 real<lower=0> step_prior_scale;
 real<lower=0> testlet_sd_prior_scale;
 
@@ -56,3 +57,9 @@ int<lower=0> D;                          // dispersions
 array[D] int dispersion_level;
 array[D] int dispersion_deviation;       // into 0, then the deviations
 array[I] int dispersion_index;           // into a placeholder, then the dispersions
+
+int<lower=0> n_boundaries;               // free c0 and c1 of inflated rules (functions/inflation.stan)
+array[n_boundaries] int boundary_is_gap; // 1 for a c1 that follows its c0, and must exceed it
+vector[n_boundaries] boundary_guess;     // of the value, or of the log of the gap
+vector[n_boundaries] boundary_scale;
+array[2 * I] int boundary_index;         // by column; into no mass at 0, none at 1, then the free

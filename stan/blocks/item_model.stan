@@ -4,9 +4,10 @@ vector[I] slope = append_row(1, free_slope)[slope_index];
 vector[I] item_dispersion = append_row(1, dispersion)[dispersion_index];
 matrix[I, max_categories] bend
   = to_matrix(append_row([0, 1e4]', free_bend)[bend_index], I, max_categories);
+matrix[I, 2] item_boundary = to_matrix(append_row([-100, 100]', boundary)[boundary_index], I, 2);
 
 if (use_priors) {
-  // Each coordinate is linear in the quantity given a prior here, so there is no Jacobian.
+  // Boundaries aside, each coordinate is linear in the quantity given a prior: no Jacobian.
   target += n_free_theta_sd * weak_lpdf([log(logit_theta_sd)]' | theta_sd_prior);
   target += student_t_lpdf(signed_testlet_sd | 3, 0, testlet_sd_prior_scale);
   target += weak_lpdf((difficulty_mean + shift) * unit | difficulty_mean_prior);
@@ -14,6 +15,7 @@ if (use_priors) {
   target += weak_lpdf(log(slope_sd) | slope_sd_prior);
   target += normal_lpdf(level | level_prior_location, level_prior_scale);
   target += weak_lpdf(log(dispersion_sd) | dispersion_sd_prior);
+  target += weak_lpdf(boundary | boundary_prior);
   for (i in 1 : I) {
     int K = categories[i];
     if (K > 2) {

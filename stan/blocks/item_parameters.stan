@@ -9,3 +9,4 @@ vector[B] bend_raw;
 vector[L] level_raw;
 vector[n_varying_levels] dispersion_sd_raw;
 vector[E] deviation_raw;
+vector[n_boundaries] boundary_raw;

@@ -43,3 +43,11 @@ vector[n_varying_levels] dispersion_sd = exp(dispersion_sd_prior[1] + 0.2 * disp
 vector[D] dispersion = exp(level[dispersion_level] + append_row(0,
   partly_pooled_jacobian(deviation_raw, rep_vector(0, E), dispersion_sd[deviation_pool],
                          rep_vector(0, E), deviation_information))[dispersion_deviation]);
+
+vector[n_boundaries] boundary = boundary_guess + boundary_scale .* boundary_raw;
+for (k in 1 : n_boundaries) {
+  if (boundary_is_gap[k]) {
+    jacobian += use_priors * boundary[k];
+    boundary[k] = boundary[k - 1] + exp(boundary[k]);
+  }
+}

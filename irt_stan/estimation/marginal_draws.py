@@ -1,15 +1,18 @@
-"""`hmc` on the marginal engine: NUTS from the mode with its curvature as metric, then persons."""
+"""`hmc` and `vi` on the marginal engine: from the mode to draws of the items, then of persons."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from irt_stan.arrays import Floats, sum_by
 from irt_stan.diagnostics.gate import judge
+from irt_stan.diagnostics.verdicts import JUDGES
 from irt_stan.estimation.hmc import sample_until_converged
 from irt_stan.estimation.marginal import Marginal, flattened, unflattened
 from irt_stan.estimation.stan import Chains, Mode, running
+from irt_stan.estimation.vi import approximate
 from irt_stan.model.condition import condition
 from irt_stan.model.estimate import summarise
 from irt_stan.model.fit import Fit, each_draw, parameters_of, with_derived, without_empty
@@ -20,7 +23,7 @@ from irt_stan.spec import FitSettings
 _STEP_SIZE_WARMUP = 50
 _FULL_WARMUP = 200
 # Beyond this, Stan's factorising of a dense metric at every draw costs more than the metric saves.
-_MOST_DENSE_PARAMETERS = 1200
+_MOST_DENSE_PARAMETERS = 2500
 _LEAST_CURVATURE = 0.02
 _SDS_COVERED = 2.5
 _DRAWS_CHECKED = 3
@@ -35,12 +38,11 @@ def sample_marginally(problem: Problem, settings: FitSettings) -> Fit:
         cases = _plausible_cases(engine, mode, np.sqrt(np.diag(covariance)))
         engine.fit_grid_to(cases)
         for last_grid in (False, True):
-            fit = sample_until_converged(
-                program,
-                settings,
-                start,
-                lambda chains, last: _conclude(engine, settings, chains, last),
-            )
+            if settings.method == "vi":
+                fit = _conclude(engine, settings, approximate(program, settings, mode.point))
+            else:
+                conclude = partial(_conclude_if_ready, engine, settings)
+                fit = sample_until_converged(program, settings, start, conclude)
             error = max(map(engine.grid_error, _demanding_draws(fit, _DRAWS_CHECKED)))
             if error <= settings.grid_tolerance or last_grid:
                 break
@@ -53,7 +55,7 @@ def _start(engine: Marginal, mode: Mode, settings: FitSettings) -> tuple[dict[st
     """cmdstanpy's options, and the covariance that the raw parameters are expected to have."""
     centre = flattened(mode.point)
     noise = np.random.default_rng(settings.seed).normal(size=(settings.chains, len(centre)))
-    if len(centre) > _MOST_DENSE_PARAMETERS:
+    if len(centre) > _MOST_DENSE_PARAMETERS or settings.method == "vi":
         covariance = root = np.eye(len(centre))
         options: dict[str, Any] = {"iter_warmup": settings.warmup or _FULL_WARMUP}
     else:
@@ -112,20 +114,25 @@ def _plausible_cases(engine: Marginal, mode: Mode, raw_sd: Floats) -> list[Param
 
 def _demanding_draws(fit: Fit, count: int) -> list[Parameters]:
     """`count` each in order of width and of steepness, evenly spaced from extreme to extreme."""
-    shift = fit.draws["shift"]
-    blocks = {name: fit.draws.get(name, shift[..., :0]) for name in Parameters._fields}
-    cases = list(each_draw(blocks | {"difficulty": fit.draws["difficulty"] + shift}))
+    cases = list(
+        each_draw(fit.draws | {"difficulty": fit.draws["difficulty"] + fit.draws["shift"]})
+    )
     width = [np.hypot(case.theta_sd, case.testlet_sd.max(initial=0)) for case in cases]
     steepness = [np.linalg.norm([*case.slope, 1]) / case.theta_sd for case in cases]
     ranks = np.linspace(0, len(cases) - 1, count).astype(int)
     return [cases[n] for n in np.union1d(np.argsort(width)[ranks], np.argsort(steepness)[ranks])]
 
 
-def _conclude(engine: Marginal, settings: FitSettings, chains: Chains, last: bool) -> Fit | None:
+def _conclude_if_ready(
+    engine: Marginal, settings: FitSettings, chains: Chains, last: bool
+) -> Fit | None:
+    uncentred = without_empty(with_derived(engine.problem, chains.draws))
+    ready = last or judge(engine.problem, uncentred, chains.stats, settings).converged
+    return _conclude(engine, settings, chains) if ready else None
+
+
+def _conclude(engine: Marginal, settings: FitSettings, chains: Chains) -> Fit:
     problem = engine.problem
-    uncentred = without_empty(with_derived(problem, chains.draws))
-    if not last and not judge(problem, uncentred, chains.stats, settings).converged:
-        return None
     log.info("Drawing %s persons", f"{len(problem.persons):,}")
     persons = condition(
         engine.quadrature(),
@@ -143,13 +150,13 @@ def _conclude(engine: Marginal, settings: FitSettings, chains: Chains, last: boo
     draws = {"theta": persons.draws.reshape(shape)} | draws
     return Fit(
         problem=problem,
-        method="hmc",
+        method=settings.method,
         engine="marginal",
         program=engine.program.name,
         draws=draws,
         estimates={"theta": persons.theta} | estimates,
         effects=(persons.effect_mean, persons.effect_sd),
         sample_stats=chains.stats,
-        verdict=judge(problem, draws, chains.stats, settings),
+        verdict=JUDGES[settings.method](problem, draws, chains.stats, settings),
         grid=engine.grid,
     )

@@ -1,0 +1,33 @@
+"""How far to trust variational inference."""
+
+import numpy as np
+
+from irt_stan.arrays import Floats
+from irt_stan.model.fit import BLOCKS, Draws, Verdict, is_estimated
+from irt_stan.model.problem import Problem
+from irt_stan.spec import FitSettings
+
+_COMPARED = ("theta", "difficulty", "slope", "theta_sd", "testlet_sd", "dispersion")
+
+
+def judge_approximation(
+    problem: Problem, draws: Draws, stats: dict[str, Floats], settings: FitSettings
+) -> Verdict:
+    """It has converged if its two runs agree. Pareto k says whether what they found is right."""
+    from arviz_stats.base import array_stats
+
+    gaps = {}
+    for name in (name for name in _COMPARED if name in draws and is_estimated(problem, name).any()):
+        block = draws[name][..., is_estimated(problem, name)]
+        first, second = block.mean(axis=1)
+        gaps[name] = float(np.sqrt(np.mean((first - second) ** 2 / block.var(axis=1).mean(axis=0))))
+    failures = [
+        f"Two runs of the approximation differ by {gap:.1f} SDs on {BLOCKS[name].title}. "
+        'Use method = "hmc".'
+        for name, gap in gaps.items()
+        if not gap <= settings.gate.max_vi_disagreement
+    ]
+    # psislw takes log likelihoods, which are minus the log weights.
+    pareto_k = array_stats.psislw(stats["log_q"] - stats["lp"], axis=-1)[1].max()
+    figures = {"pareto_k": float(pareto_k), "disagreement": max(gaps.values())}
+    return Verdict(failures, {**figures, "draws": stats["lp"].shape[1]}, {})

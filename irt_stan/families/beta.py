@@ -1,0 +1,54 @@
+"""A proportion that is Beta, with mean logistic(eta) and precision phi."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, gammaln, logit, polygamma
+
+from irt_stan.arrays import Floats, Ints, Mask
+from irt_stan.families.likelihood import ItemValues, Observed, Term, eta_table
+from irt_stan.families.proportion import Proportion, interior
+from irt_stan.spec import Prior
+
+
+@dataclass(frozen=True)
+class Beta(Proportion):
+    code = 4
+    program = "beta"
+    dispersion_name = "phi"
+    dispersion_prior = Prior(location=2, scale=1.5)
+    typical_dispersion = 6.0
+
+    def least_information(self, observed: Observed, eta: Floats, item: ItemValues) -> Floats:
+        """Fisher's, since the curvature at a surprising response is negative."""
+        a, b = _shapes(eta, item.dispersion)
+        expected = (polygamma(1, a) + polygamma(1, b)) * (a * b / item.dispersion) ** 2
+        return interior(observed)[0] * expected
+
+    def _inside_log_density(self, x: Floats, eta: Floats, dispersion: Floats) -> Floats:
+        a, b = _shapes(eta, dispersion)
+        normaliser = gammaln(a) + gammaln(b) - gammaln(dispersion)
+        return (a - 1) * np.log(x) + (b - 1) * np.log1p(-x) - normaliser
+
+    def _inside_mean(self, eta: Floats, dispersion: Floats) -> Floats:
+        return expit(eta)
+
+    def _simulate_inside(self, rng: np.random.Generator, eta: Floats, dispersion: Floats) -> Floats:
+        return rng.beta(*_shapes(eta, dispersion))
+
+    def _inside_table(self, ability: Floats, items: ItemValues, alike: bool) -> Floats:
+        a, b = _shapes(eta_table(ability, items), items.dispersion[:, None])
+        return np.concatenate([a, gammaln(a) + gammaln(b)])
+
+    def _inside_terms(
+        self, x: Floats, inside: Mask, item: Ints, n_items: int, alike: bool
+    ) -> list[Term]:
+        return [Term(item, inside * logit(x), False), Term(n_items + item, -1.0 * inside, True)]
+
+    def _inside_totals(self, x: Floats) -> Floats:
+        return np.column_stack([np.ones_like(x), np.log(x), np.log1p(-x)])
+
+
+def _shapes(eta: Floats, phi: Floats) -> tuple[Floats, Floats]:
+    bounded = np.clip(eta, -300, 300)  # keeps both shapes above 0
+    return phi * expit(bounded), phi * expit(-bounded)

@@ -1,0 +1,31 @@
+"""A Normal(eta, sigma) transform z of the response, which two likelihoods build on."""
+
+import numpy as np
+
+from irt_stan.arrays import Floats, Ints, Mask
+from irt_stan.families.likelihood import (
+    ItemValues,
+    Term,
+    eta_table,
+    ramp_and_curve_terms,
+    ramp_and_curves,
+)
+
+_LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
+
+
+def log_density(z: Floats, eta: Floats, sigma: Floats) -> Floats:
+    return -_LOG_ROOT_TWO_PI - np.log(sigma) - ((z - eta) / sigma) ** 2 / 2
+
+
+def table(ability: Floats, items: ItemValues, alike: bool) -> Floats:
+    curves = (eta_table(ability, items) / items.dispersion[:, None]) ** 2
+    return ramp_and_curves(ability, items.dispersion**-2.0, curves, alike)
+
+
+def terms(z: Floats, counted: Mask, item: Ints, n_items: int, alike: bool) -> list[Term]:
+    return ramp_and_curve_terms(counted * z, counted * -0.5, item, n_items, alike)
+
+
+def totals(z: Floats, log_jacobian: Floats) -> Floats:
+    return np.column_stack([np.ones_like(z), z, z**2, log_jacobian - _LOG_ROOT_TWO_PI])

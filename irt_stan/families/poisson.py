@@ -1,0 +1,76 @@
+"""A count of faults, Poisson with mean exposure * exp(-eta)."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import gammaln
+
+from irt_stan.arrays import Floats, Ints, Mask
+from irt_stan.families.likelihood import (
+    ItemValues,
+    Likelihood,
+    Observed,
+    Term,
+    eta_table,
+    ramp_and_curve_terms,
+    ramp_and_curves,
+)
+from irt_stan.spec import ItemRule
+
+_HIGHEST_COUNT = 2e9  # Stan's integers have 32 bits
+_HIGHEST_LOG_RATE = 300
+
+
+@dataclass(frozen=True)
+class Poisson(Likelihood):
+    code = 6
+    program = "poisson"
+    options = frozenset()
+    columns = frozenset({"exposure"})
+    compared_by_ratio = True
+
+    @classmethod
+    def for_item(cls, rule: ItemRule, highest_score: int) -> Self:
+        return cls()
+
+    def supports(self, value: Floats) -> Mask:
+        return (value >= 0) & (value <= _HIGHEST_COUNT) & (value == np.round(value))
+
+    def describe_support(self) -> str:
+        return (
+            f"a whole number from 0 to {_HIGHEST_COUNT:,.0f}. For a rate, give the count, and what "
+            "it was divided by in the column `exposure`"
+        )
+
+    def at_extreme(self, observed: Observed) -> Ints:
+        return (observed.value == 0).astype(np.intp)
+
+    def rough_eta(self, observed: Observed) -> Floats:
+        return np.log(observed.exposure) - np.log(observed.value + 0.5)
+
+    def log_density(self, observed: Observed, eta: Floats, item: ItemValues) -> Floats:
+        return _constant(observed) - observed.value * eta - observed.exposure * _rate(eta)
+
+    def mean(self, eta: Floats, item: ItemValues) -> Floats:
+        return _rate(eta)
+
+    def simulate(self, rng: np.random.Generator, eta: Floats, item: ItemValues) -> Observed:
+        return Observed(rng.poisson(np.minimum(_rate(eta), _HIGHEST_COUNT / 2)).astype(float))
+
+    def table(self, ability: Floats, items: ItemValues, alike: bool) -> Floats:
+        return ramp_and_curves(ability, items.slope, _rate(eta_table(ability, items)), alike=True)
+
+    def terms(self, observed: Observed, item: Ints, n_items: int, alike: bool) -> list[Term]:
+        return ramp_and_curve_terms(-observed.value, -observed.exposure, item, n_items, alike=True)
+
+    def totals(self, observed: Observed) -> Floats:
+        return np.column_stack([observed.value, _constant(observed)])
+
+
+def _rate(eta: Floats) -> Floats:
+    return np.exp(np.minimum(-eta, _HIGHEST_LOG_RATE))
+
+
+def _constant(observed: Observed) -> Floats:
+    return observed.value * np.log(observed.exposure) - gammaln(observed.value + 1)

@@ -1,0 +1,137 @@
+"""What the likelihoods for proportions have in common: the treatment of exact 0 and 1.
+
+They are clipped, or inflated: P(0) = 1 - logistic(eta - c0) and P(1) = logistic(eta - c1).
+"""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import expit, logit
+
+from irt_stan.arrays import Floats, Ints, Mask
+from irt_stan.errors import InputError
+from irt_stan.families.binary import softplus
+from irt_stan.families.likelihood import ItemValues, Likelihood, Observed, Term, eta_table
+from irt_stan.spec import ItemRule
+
+
+@dataclass(frozen=True)
+class Proportion(Likelihood):
+    """`clip` is None if the ends are inflated. Subclasses give the interior, `_inside`."""
+
+    options = frozenset({"scale", "boundary", "clip", "dispersion_by", "dispersion_prior"})
+
+    clip: tuple[float, float] | None
+
+    @classmethod
+    def for_item(cls, rule: ItemRule, highest_score: int) -> Self:
+        if rule.boundary == "inflate" and "clip" in rule.model_dump(exclude_defaults=True):
+            raise InputError('With boundary = "inflate" nothing is clipped. Leave out `clip`.')
+        return cls(rule.clip if rule.boundary == "clip" else None)
+
+    @property
+    def inflated(self) -> bool:
+        return self.clip is None
+
+    def supports(self, value: Floats) -> Mask:
+        return (value >= 0) & (value <= 1)
+
+    def describe_support(self) -> str:
+        return "from 0 to 1. For percentages, set `scale = [0, 100]`"
+
+    def clipped(self, value: Floats) -> Floats:
+        return np.clip(value, *self.clip) if self.clip else value
+
+    def at_extreme(self, observed: Observed) -> Ints:
+        return (observed.value == 1).astype(np.intp) - (observed.value == 0)
+
+    def rough_eta(self, observed: Observed) -> Floats:
+        inside, x = interior(observed)
+        typical = np.mean(logit(x[inside])) if inside.any() else 0
+        return np.where(inside, logit(x), typical + 0.5 * self.at_extreme(observed))
+
+    def log_density(self, observed: Observed, eta: Floats, item: ItemValues) -> Floats:
+        inside, x = interior(observed)
+        density = self._inside_log_density(x, eta, item.dispersion)
+        if not self.inflated:
+            return density
+        c0, c1 = item.boundary.T
+        between = np.log(-np.expm1(c0 - c1)) - softplus(c0 - eta) - softplus(eta - c1)
+        at_end = -softplus(np.where(observed.value == 0, eta - c0, c1 - eta))
+        return np.where(inside, density + between, at_end)
+
+    def mean(self, eta: Floats, item: ItemValues) -> Floats:
+        inside = self._inside_mean(eta, item.dispersion)
+        if not self.inflated:
+            return inside
+        above_zero, at_one = (expit(eta - c) for c in item.boundary.T)
+        return at_one + (above_zero - at_one) * inside
+
+    def simulate(self, rng: np.random.Generator, eta: Floats, item: ItemValues) -> Observed:
+        x = self._simulate_inside(rng, eta, item.dispersion)
+        if not self.inflated:
+            return Observed(x)
+        latent = rng.logistic(eta)
+        c0, c1 = item.boundary.T
+        return Observed(np.select([latent < c0, latent > c1], [0, 1], np.clip(x, 1e-12, 1 - 1e-12)))
+
+    def table(self, ability: Floats, items: ItemValues, alike: bool) -> Floats:
+        table = self._inside_table(ability, items, alike)
+        if not self.inflated:
+            return table
+        eta = eta_table(ability, items)
+        return np.concatenate([table, *(softplus(eta - c[:, None]) for c in items.boundary.T), eta])
+
+    def terms(self, observed: Observed, item: Ints, n_items: int, alike: bool) -> list[Term]:
+        inside, x = interior(observed)
+        terms = self._inside_terms(x, inside, item, n_items, alike)
+        if not self.inflated:
+            return terms
+        first = terms[-1].column - item + n_items
+        weights = (
+            -1.0 * (observed.value < 1),
+            -1.0 * (observed.value > 0),
+            1.0 * (observed.value > 0),
+        )
+        at_ends = [Term(first + k * n_items + item, w, False) for k, w in enumerate(weights)]
+        return [term._replace(of_form=False) for term in terms] + at_ends
+
+    def totals(self, observed: Observed) -> Floats:
+        inside, x = interior(observed)
+        totals = np.zeros((len(x), 5))
+        own = self._inside_totals(x)
+        totals[:, : own.shape[1]] = inside[:, None] * own
+        totals[:, 4] = observed.value == 1
+        return totals
+
+    @abstractmethod
+    def _inside_log_density(self, x: Floats, eta: Floats, dispersion: Floats) -> Floats: ...
+
+    @abstractmethod
+    def _inside_mean(self, eta: Floats, dispersion: Floats) -> Floats: ...
+
+    @abstractmethod
+    def _simulate_inside(
+        self, rng: np.random.Generator, eta: Floats, dispersion: Floats
+    ) -> Floats: ...
+
+    @abstractmethod
+    def _inside_table(self, ability: Floats, items: ItemValues, alike: bool) -> Floats: ...
+
+    @abstractmethod
+    def _inside_terms(
+        self, x: Floats, inside: Mask, item: Ints, n_items: int, alike: bool
+    ) -> list[Term]:
+        """The last term must be on the table's last columns, one per item."""
+
+    @abstractmethod
+    def _inside_totals(self, x: Floats) -> Floats:
+        """At most four columns, the first of them 1."""
+
+
+def interior(observed: Observed) -> tuple[Mask, Floats]:
+    """Which responses are inside (0, 1), and all of them with a harmless value for the others."""
+    inside = (observed.value > 0) & (observed.value < 1)
+    return inside, np.where(inside, observed.value, 0.5)

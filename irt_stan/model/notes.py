@@ -1,0 +1,66 @@
+"""What a user should be told about the data before any fit."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from irt_stan.arrays import Mask
+from irt_stan.errors import some_of
+from irt_stan.families import family_named
+from irt_stan.model.rules import Coded, rule_names
+from irt_stan.responses.responses import Responses
+from irt_stan.spec import ItemRule
+
+_CLIPPED_SHARE_TO_WARN = 0.05
+_CENSORED_SHARE_TO_WARN = 0.5
+_FLAG_MEANINGS = {
+    "no variation": "The responses do not vary, so the estimate leans on the prior, for",
+    "no variation: set aside": "With no variation there is no finite estimate, so these items are "
+    "set aside:",
+    "empty category": "A category never occurs in",
+}
+
+
+def data_notes(
+    responses: Responses, rules: tuple[ItemRule, ...], coded: Coded, flags: pd.Series
+) -> list[str]:
+    notes = []
+    for number, (name, rule) in enumerate(zip(rule_names(rules), rules, strict=True)):
+        if (rows := coded.rule[responses.item] == number).any():
+            notes += [f"{name}: {note}" for note in _rule_notes(responses, rule, coded, rows)]
+        else:
+            notes.append(f"Item rule {number + 1} ({rule.family}) matches no item.")
+    for flag, meaning in _FLAG_MEANINGS.items():
+        if len(flagged := flags.index[flags == flag]):
+            notes.append(f"{meaning} {some_of(flagged)}.")
+    return notes
+
+
+def _rule_notes(responses: Responses, rule: ItemRule, coded: Coded, rows: Mask) -> Iterator[str]:
+    clipped, censored = coded.clipped[rows] > 0, coded.observed.take(rows).censored
+    if clipped.any():
+        note = f"{_count(clipped)} were clipped to {list(rule.clip)}."
+        if clipped.mean() > _CLIPPED_SHARE_TO_WARN:
+            note += (
+                " That is enough for the bounds to shape the result. "
+                'With boundary = "inflate", exact 0 and 1 are modelled as such.'
+            )
+        yield note
+    if (is_censored := np.asarray(censored) > 0).any():
+        note = f"{_count(is_censored)} are censored."
+        if is_censored.mean() > _CENSORED_SHARE_TO_WARN:
+            note += (
+                " With over half censored the ranks can be used, but the expected values are "
+                "extrapolated far beyond what was seen. Counts under poisson are the better model."
+            )
+        yield note
+    if "exposure" in family_named(rule.family).likelihood.columns.difference(responses.rows):
+        yield (
+            "the data have no column `exposure`, so every count is taken to have an exposure of "
+            "1. If they differ in distance or time, name that column with `exposure`."
+        )
+
+
+def _count(chosen: Mask) -> str:
+    return f"{chosen.sum():,} of {len(chosen):,} responses ({chosen.mean():.1%})"

@@ -1,0 +1,1 @@
+"""Who is ahead, how surely, and by how much in the user's own units."""

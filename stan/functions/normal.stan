@@ -1,0 +1,13 @@
+// The table form of z ~ Normal(eta, sigma), where z is the logit or the log of a response.
+
+/** Weights: z on the ramp, -1/2 on the item's squared standardised eta. */
+matrix normal_table(data vector ability, vector difficulty, vector sigma, int alike) {
+  return append_col(ramp_table(ability, inv_square(sigma), alike),
+                    square(eta_table(ability, inv(sigma), difficulty)));
+}
+
+/** Totals: 1, z, z^2, and the terms with no parameter in them. */
+real normal_offset(data matrix totals, vector difficulty, vector sigma) {
+  return sum(totals[ : , 4]) - dot_product(totals[ : , 1], log(sigma))
+         - dot_product(totals[ : , 2] .* difficulty + 0.5 * totals[ : , 3], inv_square(sigma));
+}
