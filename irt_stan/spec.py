@@ -14,7 +14,8 @@ MOST_CATEGORIES = 101
 
 
 def _listed(value: object) -> object:
-    return value if isinstance(value, list | tuple) else [value]
+    plain = value.tolist() if hasattr(value, "tolist") else value  # from NumPy or pandas
+    return plain if isinstance(plain, list | tuple) else [plain]
 
 
 type Value = bool | int | float | str
@@ -102,7 +103,7 @@ class Priors(Section):
     theta_sd: Prior = Prior(location=0, scale=1)
     difficulty_mean: Prior = Prior(location=0, scale=5)
     difficulty_sd: Prior = Prior(location=0, scale=1)
-    slope_sd: Prior = Prior(location=-1, scale=0.5)
+    slope_sd: Prior = Prior(location=-1, scale=0.2)
     dispersion_sd: Prior = Prior(location=-1, scale=0.75)
     boundary: Prior = Prior(location=0, scale=5)
     step_scale: Positive = 2.5

@@ -56,6 +56,8 @@ def sketch(problem: Problem) -> Sketch:
     information = sum_by(item, weight, n_items)
     pivot = sum_by(item, weight * ability, n_items) / information
     spread = sum_by(item, weight * (ability - pivot[item]) ** 2, n_items)
+    # A steep item that everyone passes has a wall and no peak, so only its prior sets its scale.
+    walled = problem.at_one_extreme() & (problem.items.slope != FIXED)
     return Sketch(
         parameters=state.parameters(),
         theta=state.theta,
@@ -66,7 +68,7 @@ def sketch(problem: Problem) -> Sketch:
         difficulty_sd=state.difficulty_sd,
         pivot=pivot,
         pivot_eta=sum_by(item, weight * target, n_items) / information,
-        pivot_eta_information=information,
+        pivot_eta_information=np.where(walled, _LEAST_INFORMATION, information),
         slope_information=np.maximum(spread, _LEAST_INFORMATION)[problem.items.slope != FIXED],
         bend_scale=state.bend_scale,
         boundary_information=state.boundary_information,

@@ -29,6 +29,7 @@ _LEAST_THINNING = 3
 _CELLS_PER_THINNING = 200
 _JITTER = 0.5  # in grid steps: just enough to leave no trace of the nodes
 _REFINEMENT = 16
+_STEEPEST_FALL = 12.0  # of the log density, from one node to the next
 _PATTERNS_PER_CHUNK = 1000
 
 
@@ -162,7 +163,12 @@ def _standard_quantiles(theta: Floats, mass: Floats, probabilities: Sequence[flo
     result = np.empty((len(probabilities), len(mass)))
     for start in range(0, len(mass), _PATTERNS_PER_CHUNK):
         rows = slice(start, start + _PATTERNS_PER_CHUNK)
-        log_mass = np.log(np.maximum(mass[rows], 1e-30))
+        log_mass = np.log(np.maximum(mass[rows], 1e-300))
+        # Far down a steep flank, averaging over a small effect can leave a node or two with no
+        # mass, and a spline would ring around the hole. No density falls that fast.
+        for side in (log_mass, log_mass[:, ::-1]):
+            for node in range(1, len(theta)):
+                side[:, node] = np.maximum(side[:, node], side[:, node - 1] - _STEEPEST_FALL)
         density = np.exp(CubicSpline(theta, log_mass, axis=1)(fine))
         density /= density.sum(axis=1, keepdims=True)
         mean = density @ fine

@@ -15,6 +15,7 @@ from irt_stan.spec import ItemRule
 
 # A higher score is likelier a missing code than a category, so it needs `categories` declared.
 _HIGHEST_UNDECLARED_SCORE = 20
+_MOST_UNUSED_SCORES = 2
 _ON_A_CUT = 1e-9  # scaling may leave a score a rounding error short of its cut
 _COMPANIONS: dict[str, tuple[float, Callable[[Floats], Mask], str]] = {
     "exposure": (1.0, lambda x: (x > 0) & np.isfinite(x), "a number above 0"),
@@ -135,6 +136,9 @@ def _highest_scores(responses: Responses, rules: Sequence[ItemRule], rule_of_ite
             continue
         score = _scored(_scaled(raw[own], rule), rule)
         plausible = np.isin(score, np.arange(_HIGHEST_UNDECLARED_SCORE + 1))
+        # A score beyond several that no item has, as 9 above 2, is a missing code too.
+        seen = np.unique(score[plausible])
+        plausible &= score <= seen[:-1][np.diff(seen) > _MOST_UNUSED_SCORES + 1].min(initial=np.inf)
         np.maximum.at(highest, item[own][plausible], score[plausible])
         if rule.lowest is None and not rule.cuts and score.min() >= 1 and score.max() > 1:
             raise InputError(

@@ -27,7 +27,7 @@ def leaderboard(part: Outputs) -> Leaderboard | None:
     )
     units, sure = part.summary["units"], (1 + part.summary["interval"]) / 2
     names = person_labels(board, "rank")
-    shown = {"rank": board["rank"], "name": names}
+    shown: dict[str, object] = {"rank": board["rank"], "name": names}
     shown["rank interval"] = [
         _span(*ends) for ends in board[["rank_best", "rank_worst"]].to_numpy()
     ]
@@ -40,7 +40,7 @@ def leaderboard(part: Outputs) -> Leaderboard | None:
 
     all_pairs = len(pairs) <= _MOST_PAIRS
     near = pairs if all_pairs else pairs.drop_duplicates("higher")
-    compared = {
+    compared: dict[str, object] = {
         "A": near["higher"],
         "B": near["lower"],
         "P(A above B)": near["p_above"].map(chance_text),

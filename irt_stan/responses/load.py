@@ -38,6 +38,7 @@ class _Ledger:
     def __init__(self, n_rows: int) -> None:
         self.kept: Mask = np.ones(n_rows, dtype=bool)
         self.dropped: dict[str, int] = {}
+        self.notes: list[str] = []
 
     def drop(self, rows: Mask, reason: str) -> int:
         count = int((self.kept & rows).sum())
@@ -49,8 +50,8 @@ class _Ledger:
 
 def load_responses(spec: DataSpec, folder: Path) -> Responses:
     table = read_table(folder / spec.path, [*spec.person, *spec.item, spec.response])
-    person_columns = [table.require(name, "person") for name in spec.person]
-    item_columns = [table.require(name, "item") for name in spec.item]
+    person_columns = list(dict.fromkeys(table.require(name, "person") for name in spec.person))
+    item_columns = list(dict.fromkeys(table.require(name, "item") for name in spec.item))
     text = table.frame[table.require(spec.response, "response")]
     persons = _side(table, person_columns, "persons", spec.persons, folder)
     items = _side(table, item_columns, "items", spec.items, folder)
@@ -82,20 +83,20 @@ def load_responses(spec: DataSpec, folder: Path) -> Responses:
     )
     return Responses(
         source=table.source,
-        spec=spec,
+        spec=spec.model_copy(update={"person": tuple(person_columns), "item": tuple(item_columns)}),
         rows=rows[ledger.kept].sort_values(list(rows.columns.drop("row"))),
         persons=attributes.combine(persons.ids, person_facts, persons.looked_up),
         items=attributes.combine(items.ids, item_facts, items.looked_up),
         scores_seen=rows[["item", "response"]].dropna().drop_duplicates(),
         dropped=ledger.dropped,
         item_conflicts=item_facts.conflicts,
-        notes=persons.notes + items.notes,
+        notes=(*persons.notes, *items.notes, *ledger.notes),
     ).narrowed(listed & (persons.ids != "").all(axis=1).to_numpy())
 
 
 def _companions(table: Table, spec: DataSpec) -> dict[str, Floats]:
     """The columns that some families take beside the response. One that is named must be there."""
-    found = {}
+    found: dict[str, Floats] = {}
     for setting, name in (("exposure", spec.exposure), ("censored", spec.censored)):
         if column := table.find(name) if name == setting else table.require(name, setting):
             found[setting] = values.unambiguous_numbers(table.frame[column], table.source)
@@ -118,7 +119,14 @@ def _apply_filters(
     listed = np.ones(len(persons.ids), dtype=bool)
     for setting, name, wanted in _filters(spec):
         column = _filter_column(table, name, setting, persons, items)
+        if name in persons.ids.columns or name in items.ids.columns:
+            _refuse_merged_ids(column, wanted, f"`{setting}` on {name!r}")
         found = values.matches(column, wanted)
+        for value in (value for value in wanted if not values.matches(column, [value]).any()):
+            ledger.notes.append(
+                f"`{setting}` on {name!r}: no row has {_as_typed(value)!r}. The column has "
+                f"{some_of(column.unique())}."
+            )
         _check_filter(column, found, wanted, f"`{setting}` on {name!r}", setting == "keep")
         unwanted = ~found if setting == "keep" else found
         verb = "is not" if setting == "keep" else "is"
@@ -150,6 +158,15 @@ def _filter_column(
     known = [*table.frame.columns, *persons.looked_up.columns, *items.looked_up.columns]
     raise InputError(f"`{setting}` names the column {name!r}, which no table has. "
                      f"{suggestion(name, known)}")  # fmt: skip
+
+
+def _refuse_merged_ids(column: pd.Series, wanted: tuple[Value, ...], what: str) -> None:
+    for value in wanted:
+        if len(ids := column[values.matches(column, [value])].unique()) > 1:
+            raise InputError(
+                f"{what}: {value} could mean any of the ids {some_of(ids)}. In run.toml, put the "
+                "one you mean in quotes."
+            )
 
 
 def _check_filter(

@@ -46,9 +46,13 @@ def _placed(table: pd.DataFrame, positions: Ints, n_rows: int) -> pd.DataFrame:
 
 def with_given(table: pd.DataFrame, ids: pd.DataFrame, attributes: pd.DataFrame) -> pd.DataFrame:
     """Ids first and attributes last. A given column that has the name of one of ours gives way."""
-    taken = {*table.columns, "component"}
+    ours, theirs = {*table.columns, "component"}, {*ids.columns, *attributes.columns}
+
+    def unused(name: str) -> str:
+        return unused(f"{name}_given") if name in ours | theirs else name
+
     first, last = (
-        given.reset_index(drop=True).rename(columns=lambda n: f"{n}_given" if n in taken else n)
+        given.reset_index(drop=True).rename(columns=lambda n: unused(n) if n in ours else n)
         for given in (ids, attributes)
     )
     return pd.concat([first, table, last], axis=1)

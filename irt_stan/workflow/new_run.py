@@ -104,11 +104,24 @@ def place_tables(data: Json, folder: Path) -> dict[str, str]:
                 raise InputError(f"There is no file {table}. Check the path.")
             data[key] = Path(os.path.relpath(Path(table).resolve(), folder.resolve())).as_posix()
         else:
-            text = table.to_csv(index=any(table.index.names), lineterminator="\n")
+            text = _as_csv(table)
             # Named for its content, so that it can overwrite no file of the user's.
             data[key] = f"{_TABLES[key]}-{_stamp(text)}.csv"
             files[data[key]] = text
     return files
+
+
+def _as_csv(table: object) -> str:
+    import pandas as pd
+
+    if not isinstance(table, pd.DataFrame):
+        raise InputError(f"A table must be a DataFrame or a path, not a {type(table).__name__}.")
+    levels = [name for name in table.index.names if name and name not in table.columns]
+    frame = table.reset_index(levels) if levels else table
+    # A merge makes floats of whole-number ids, and 1.0 would not match 1 in another table.
+    return frame.to_csv(
+        index=False, lineterminator="\n", float_format=lambda x: str(x).removesuffix(".0")
+    )
 
 
 def write_spec(folder: Path, spec: RunSpec, force: bool) -> None:
