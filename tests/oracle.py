@@ -1,6 +1,7 @@
 """The model as its definition reads, by brute force. It shares no code with irt_stan.
 
-`rows` is a table of person, item and response, with persons and items numbered from 0.
+`rows` is a table of person, item and response, with persons and items numbered from 0. It may
+also have the columns exposure and censored.
 """
 
 from dataclasses import dataclass
@@ -19,7 +20,8 @@ class Item:
     difficulty: float
     slope: float = 1.0
     steps: tuple = ()
-    sigma: float = 1.0
+    dispersion: float = 1.0
+    boundary: tuple = (-np.inf, np.inf)  # c0 and c1
 
     def eta(self, ability):
         return self.slope * (ability - self.difficulty)
@@ -32,12 +34,18 @@ class Model:
     items: list
 
 
+class Seen(NamedTuple):
+    x: np.ndarray
+    exposure: np.ndarray | float = 1.0
+    censored: np.ndarray | float = 0.0
+
+
 class Binary:
-    def log_density(self, item, x, ability):
-        return log_expit((2 * x - 1) * item.eta(ability))
+    def log_density(self, item, seen, ability):
+        return log_expit((2 * seen.x - 1) * item.eta(ability))
 
     def simulate(self, item, rng, ability):
-        return rng.binomial(1, expit(item.eta(ability)))
+        return Seen(rng.binomial(1, expit(item.eta(ability))))
 
 
 class PartialCredit:
@@ -45,25 +53,93 @@ class PartialCredit:
         terms = item.slope * (ability[..., None] - item.difficulty - np.array(item.steps))
         return log_softmax(np.insert(terms.cumsum(axis=-1), 0, 0, axis=-1), axis=-1)
 
-    def log_density(self, item, x, ability):
-        return np.choose(x.astype(int), np.moveaxis(self.log_probabilities(item, ability), -1, 0))
+    def log_density(self, item, seen, ability):
+        by_category = np.moveaxis(self.log_probabilities(item, ability), -1, 0)
+        return np.choose(seen.x.astype(int), by_category)
 
     def simulate(self, item, rng, ability):
-        return rng.multinomial(1, np.exp(self.log_probabilities(item, ability))).argmax(axis=1)
+        chances = np.exp(self.log_probabilities(item, ability))
+        return Seen(rng.multinomial(1, chances).argmax(axis=1))
 
 
-class LogitNormal:
-    def log_density(self, item, x, ability):
-        x = np.clip(x, 0.001, 0.999)
-        return stats.norm.logpdf(logit(x), item.eta(ability), item.sigma) - np.log(x * (1 - x))
+class Clipped:
+    def log_density(self, item, seen, ability):
+        return self.inside(item, np.clip(seen.x, 0.001, 0.999), ability)
+
+
+class LogitNormal(Clipped):
+    def inside(self, item, x, ability):
+        return stats.norm.logpdf(logit(x), item.eta(ability), item.dispersion) - np.log(x * (1 - x))
 
     def simulate(self, item, rng, ability):
-        return expit(rng.normal(item.eta(ability), item.sigma))
+        return Seen(expit(rng.normal(item.eta(ability), item.dispersion)))
+
+
+class Beta(Clipped):
+    def shapes(self, item, ability):
+        return [item.dispersion * expit(side * item.eta(ability)) for side in (1, -1)]
+
+    def inside(self, item, x, ability):
+        return stats.beta.logpdf(x, *self.shapes(item, ability))
+
+    def simulate(self, item, rng, ability):
+        return Seen(rng.beta(*self.shapes(item, ability)))
+
+
+@dataclass(frozen=True)
+class Inflated:
+    interior: Clipped
+
+    def chances(self, item, ability):
+        """Of 0, of 1 and of the rest, which is taken from whichever tail does not round to 1."""
+        low, high = (item.eta(ability) - c for c in item.boundary)
+        rest = np.where(high < 0, expit(low) - expit(high), expit(-high) - expit(-low))
+        return expit(-low), expit(high), rest
+
+    def log_density(self, item, seen, ability):
+        at_end = [seen.x == 0, seen.x == 1]
+        zero, one, rest = self.chances(item, ability)
+        inside = self.interior.inside(item, np.where(np.any(at_end, axis=0), 0.5, seen.x), ability)
+        return np.log(np.select(at_end, [zero, one], rest)) + np.select(at_end, [0, 0], inside)
+
+    def simulate(self, item, rng, ability):
+        zero, one, _ = self.chances(item, ability)
+        inside = np.clip(self.interior.simulate(item, rng, ability).x, 1e-9, 1 - 1e-9)
+        u = rng.random(len(ability))
+        return Seen(np.select([u < zero, u > 1 - one], [0, 1], inside))
+
+
+@dataclass(frozen=True)
+class LogNormal:
+    limits: tuple = (np.inf,)  # each response is censored at one of these
+
+    def log_density(self, item, seen, ability):
+        shape = {"s": item.dispersion, "scale": np.exp(item.eta(ability))}
+        density = stats.lognorm.logpdf(seen.x, **shape)
+        if not np.any(seen.censored):
+            return density
+        return np.where(seen.censored, stats.lognorm.logsf(seen.x, **shape), density)
+
+    def simulate(self, item, rng, ability):
+        x = np.exp(rng.normal(item.eta(ability), item.dispersion))
+        limit = rng.choice(self.limits, len(x))
+        return Seen(np.minimum(x, limit), censored=1.0 * (x > limit))
+
+
+class Poisson:
+    def log_density(self, item, seen, ability):
+        return stats.poisson.logpmf(seen.x, seen.exposure * np.exp(item.difficulty - ability))
+
+    def simulate(self, item, rng, ability):
+        exposure = rng.uniform(0.3, 3, len(ability))
+        return Seen(rng.poisson(exposure * np.exp(item.difficulty - ability)), exposure)
 
 
 class Family(NamedTuple):
     distribution: object
     free: tuple = ()  # the fields of Item that it uses, besides the difficulty
+    name: str | None = None  # in an item rule, if it is a variant of that family
+    boundary: tuple = Item.boundary  # what simulations use
 
 
 FAMILIES = {
@@ -71,27 +147,39 @@ FAMILIES = {
     "2pl": Family(Binary(), ("slope",)),
     "pcm": Family(PartialCredit(), ("steps",)),
     "gpcm": Family(PartialCredit(), ("slope", "steps")),
-    "logit_normal": Family(LogitNormal(), ("sigma",)),
+    "logit_normal": Family(LogitNormal(), ("dispersion",)),
+    "beta": Family(Beta(), ("slope", "dispersion")),
+    "inflated beta": Family(Inflated(Beta()), ("slope", "dispersion"), "beta", (-2.0, 1.2)),
+    "beta with ones": Family(Inflated(Beta()), ("slope", "dispersion"), "beta", (-np.inf, 0.7)),
+    "inflated logit_normal": Family(
+        Inflated(LogitNormal()), ("dispersion",), "logit_normal", (-1.5, 2.0)
+    ),
+    "lognormal": Family(LogNormal(), ("dispersion",)),
+    "censored lognormal": Family(LogNormal((0.7, 2.0, 5.0)), ("dispersion",), "lognormal"),
+    "poisson": Family(Poisson()),
 }
 
 
 def by_item(model, rows):
     """Each item, with who answered it and what."""
-    person, number, response = (rows[name].to_numpy() for name in ("person", "item", "response"))
+    person, number = (rows[name].to_numpy() for name in ("person", "item"))
+    columns = np.broadcast_arrays(
+        rows["response"], *(rows.get(*column) for column in Seen._field_defaults.items())
+    )
     for n, item in enumerate(model.items):
-        yield item, person[number == n], response[number == n]
+        yield item, person[number == n], Seen(*(column[number == n] for column in columns))
 
 
-def log_density(item, x, ability):
-    return FAMILIES[item.family].distribution.log_density(item, x, ability)
+def log_density(item, seen, ability):
+    return FAMILIES[item.family].distribution.log_density(item, seen, ability)
 
 
 def joint_log_lik(model, rows, theta, effect):
     """`effect` has a row per person and a column per testlet."""
     total = 0
-    for item, person, x in by_item(model, rows):
+    for item, person, seen in by_item(model, rows):
         u = 0 if item.testlet is None else effect[person, item.testlet]
-        total += log_density(item, x, theta[person] + u).sum()
+        total += log_density(item, seen, theta[person] + u).sum()
     return total
 
 
@@ -148,7 +236,7 @@ def _offsets(reach):
 
 def _curves(answers, testlet, n_persons, ability):
     total = np.zeros((n_persons, len(ability)))
-    for item, person, x in answers:
+    for item, person, seen in answers:
         if item.testlet == testlet:
-            total[person] += log_density(item, x[:, None], ability)
+            total[person] += log_density(item, Seen(*(v[:, None] for v in seen)), ability)
     return total

@@ -14,10 +14,12 @@ from irt_stan.model.fit import parameters_of
 from irt_stan.model.problem import Parameters
 from irt_stan.responses.load import load_responses
 from irt_stan.spec import FitSettings, RunSpec, validated
-from tests.oracle import FAMILIES, Item, Model
+from tests.oracle import FAMILIES, Inflated, Item, Model
 
-MIXED = tuple(FAMILIES)
-EACH_AND_MIXED = {name: (name,) for name in FAMILIES} | {"mixed": MIXED}
+MIXED = ("rasch", "2pl", "pcm", "gpcm", "logit_normal")
+METRICS = tuple(name for name in FAMILIES if name not in MIXED)
+EACH_AND_MIXED = {name: (name,) for name in FAMILIES} | {"mixed": MIXED, "all": tuple(FAMILIES)}
+PHI = 8.0
 
 
 @dataclass(frozen=True)
@@ -35,9 +37,7 @@ class Simulated:
             kind=[item.family for item in items],
             testlet=["" if item.testlet is None else f"t{item.testlet:02d}" for item in items],
         )
-        rules = [
-            {"where": {"kind": name}, "family": name} | rule for name in table["kind"].unique()
-        ]
+        rules = [rule_for(name) | rule for name in table["kind"].unique()]
         structure = "testlet" if len(self.truth.testlet_sd) else "single"
         with tempfile.TemporaryDirectory() as folder:
             table.to_csv(Path(folder) / "responses.csv", index=False)
@@ -53,20 +53,26 @@ class Simulated:
         return replace(self, rows=rows)
 
 
+def rule_for(name):
+    family = FAMILIES[name]
+    rule = {"where": {"kind": name}, "family": family.name or name}
+    return rule | ({"boundary": "inflate"} if isinstance(family.distribution, Inflated) else {})
+
+
 def read_problem(folder, **settings):
     spec = validated(RunSpec, settings, "test")
     return prepare(load_responses(spec.data, folder), spec).problem
 
 
 def fitted(problem, **settings):
-    return fit(problem, FitSettings(method="hmc" if problem.priors else "mml", **settings))
+    return fit(problem, FitSettings(**{"method": "hmc" if problem.priors else "mml"} | settings))
 
 
 def simulate(
     families,
     *,
     persons=60,
-    alone=5,
+    alone=None,
     testlet_sd=(),
     per_testlet=5,
     theta_sd=1.0,
@@ -74,7 +80,8 @@ def simulate(
     missing=0.1,
     seed=1,
 ):
-    """`alone` items are outside testlets. Items take the `families` in turn."""
+    """`alone` items are outside testlets, by default enough for all `families`, taken in turn."""
+    alone = max(5, len(families)) if alone is None else alone
     rng = np.random.default_rng(seed)
     testlets = [None] * alone + [t for t in range(len(testlet_sd)) for _ in range(per_testlet)]
     theta = rng.normal(0, theta_sd, persons)
@@ -83,13 +90,18 @@ def simulate(
     for number, testlet in enumerate(testlets):
         name = families[number % len(families)]
         steps = np.sort(rng.normal(0, 0.5, 2 + number % 2))
-        values = {"slope": rng.uniform(0.8, 1.6), "steps": steps - steps.mean(), "sigma": sigma}
+        values = {"slope": rng.uniform(0.8, 1.6), "steps": steps - steps.mean()}
+        values["dispersion"] = sigma
+        if rule_for(name)["family"] == "beta":  # steeper slopes pile responses up at the ends
+            values |= {"slope": 0.6 * values["slope"], "dispersion": PHI}
         free = {key: values[key] for key in FAMILIES[name].free}
-        items.append(Item(name, testlet, rng.uniform(-1, 1), **free))
+        boundary = FAMILIES[name].boundary
+        items.append(Item(name, testlet, rng.uniform(-1, 1), boundary=boundary, **free))
         person = np.flatnonzero(rng.random(persons) >= (missing if number else 0))
         ability = theta[person] + (0 if testlet is None else effect[person, testlet])
-        response = _responses(items[-1], rng, ability)
-        parts.append(pd.DataFrame({"person": person, "item": number, "response": 1.0 * response}))
+        x, exposure, censored = _responses(items[-1], rng, ability)
+        part = pd.DataFrame({"person": person, "item": number, "response": 1.0 * x})
+        parts.append(part.assign(exposure=exposure, censored=censored))
     truth = Model(theta_sd, np.array(testlet_sd, dtype=float), items)
     return Simulated(truth, theta, pd.concat(parts, ignore_index=True))
 
@@ -97,9 +109,9 @@ def simulate(
 def _responses(item, rng, ability):
     """Drawn until they vary and reach the top category, so that a fit keeps the item as it is."""
     while True:
-        response = FAMILIES[item.family].distribution.simulate(item, rng, ability)
-        if response.min() < response.max() >= len(item.steps):
-            return response
+        seen = FAMILIES[item.family].distribution.simulate(item, rng, ability)
+        if seen.x.min() < seen.x.max() >= len(item.steps) and not np.all(seen.censored):
+            return seen
 
 
 def as_model(like, problem, parameters):
@@ -111,7 +123,8 @@ def as_model(like, problem, parameters):
             difficulty=values.difficulty[n],
             slope=values.slope[n],
             steps=np.diff(values.bend[n, : problem.items.categories[n]]) / values.slope[n],
-            sigma=values.dispersion[n],
+            dispersion=values.dispersion[n],
+            boundary=np.where(np.isfinite(item.boundary), values.boundary[n], item.boundary),
         )
         for n, item in enumerate(like.items)
     ]
@@ -119,11 +132,12 @@ def as_model(like, problem, parameters):
 
 
 def as_parameters(model, problem):
-    """The inverse of `as_model`, for at most one sigma."""
+    """The inverse of `as_model`, for one dispersion per item rule."""
 
     def using(field):
         return [item for item in model.items if field in FAMILIES[item.family].free]
 
+    of_rule = {item.family: item for item in model.items}.values()
     bends = [
         model.items[n].slope * sum(model.items[n].steps[:k])
         for n, k in np.argwhere(problem.items.bend >= 0)
@@ -134,7 +148,10 @@ def as_parameters(model, problem):
         difficulty=np.array([item.difficulty for item in model.items]),
         slope=np.array([item.slope for item in using("slope")]),
         bend=np.array(bends),
-        dispersion=np.array([item.sigma for item in using("sigma")[:1]]),
+        dispersion=np.array(
+            [*{item.family: item.dispersion for item in using("dispersion")}.values()]
+        ),
+        boundary=np.array([c for item in of_rule for c in item.boundary if np.isfinite(c)]),
     )
 
 
@@ -153,6 +170,7 @@ def random_point(data, rng, scale=0.5):
         "level": data["L"],
         "dispersion_sd": data["n_varying_levels"],
         "deviation": data["E"],
+        "boundary": data["n_boundaries"],
     }
     point = {f"{name}_raw": rng.normal(0, scale, size) for name, size in sizes.items() if size}
     if "P" in data:

@@ -12,13 +12,18 @@ from irt_stan.diagnostics.mixing import mixing
 from irt_stan.errors import FitTimeoutError
 from irt_stan.model.fit import is_estimated
 from irt_stan.spec import Gate
-from tests.oracle import FAMILIES
-from tests.problems import MIXED, as_parameters, fitted, simulate
+from tests.problems import METRICS, MIXED, PHI, as_parameters, fitted, simulate
 
 ENGINES = ("marginal", "joint")
 COMPARED = {
     "mixed": {"families": MIXED, "persons": 60, "testlet_sd": (0.6, 1.0)},
     "free slopes": {"families": ("2pl", "gpcm"), "persons": 60, "alone": 6, "testlet_sd": (0.9,)},
+    "metrics": {"families": METRICS, "persons": 50, "testlet_sd": (0.8,), "per_testlet": 7},
+}
+RECOVERED = {name: ((name,), {}) for name in (*MIXED, "poisson")} | {
+    "beta": (("beta",), {"clip": (1e-12, 1 - 1e-12)}),  # the truth is not clipped
+    "inflated": (("inflated beta", "beta with ones", "inflated logit_normal"), {}),
+    "lognormal": (("lognormal", "censored lognormal"), {}),
 }
 # Hundreds of quantities are compared, so one may well be 3.5 standard errors out.
 MOST_ERRORS = 4.5
@@ -82,10 +87,11 @@ def test_engines_agree_on_testlet_effects(name):
     assert_allclose((sd - joint_sd) / error, 0, atol=MOST_ERRORS)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-def test_the_truth_is_recovered(family):
-    simulated = simulate((family,), persons=300, alone=4, testlet_sd=(0.7, 1.0), per_testlet=4)
-    problem = simulated.problem()
+@pytest.mark.parametrize("name", RECOVERED)
+def test_the_truth_is_recovered(name):
+    families, rule = RECOVERED[name]
+    simulated = simulate(families, persons=300, alone=4, testlet_sd=(0.7, 1.0), per_testlet=4)
+    problem = simulated.problem(**rule)
     fit = fitted(
         problem, engine="marginal", chains=2, draws=200, gate=Gate(min_ess=80, max_rhat=1.05)
     )
@@ -95,7 +101,9 @@ def test_the_truth_is_recovered(family):
     for block, true in truth._replace(difficulty=truth.difficulty - shift)._asdict().items():
         if np.size(true) and is_estimated(problem, block).any():
             estimate = fit.estimates[block]
-            assert estimate.sd.max() < 0.5, block
+            # A Beta's phi is several times any other parameter, so its SD is taken relative to it.
+            size = np.where(true == PHI, PHI / 2, 1)
+            assert (estimate.sd / size).max() < 0.5, block
             assert_allclose((estimate.mean - true) / estimate.sd, 0, atol=3.5, err_msg=block)
     theta, true = fit.estimates["theta"], simulated.theta - shift
     assert_allclose(np.mean((theta.lower < true) & (true < theta.upper)), 0.95, atol=0.04)

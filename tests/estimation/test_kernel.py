@@ -36,6 +36,8 @@ CASES = {
     "60 testlets": {"families": MIXED, "persons": 20, "testlet_sd": (0.6,) * 60, "per_testlet": 2},
 }
 STEPS = dict.fromkeys(CASES, 0.2) | {
+    "poisson single": 0.1,  # large counts give sharp posteriors
+    "poisson testlet": 0.08,
     "500 items": 0.04,
     "500 items in testlets": 0.1,
     "60 testlets": 0.12,

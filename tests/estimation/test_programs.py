@@ -16,7 +16,7 @@ from irt_stan.model.fit import parameters_of
 from irt_stan.model.quadrature import Grid
 from irt_stan.toolchain.build import executable
 from tests import oracle
-from tests.problems import EACH_AND_MIXED, MIXED, as_model, random_point, simulate
+from tests.problems import EACH_AND_MIXED, MIXED, as_model, random_point, rule_for, simulate
 
 PROGRAMS = {
     "rasch": "rasch",
@@ -24,16 +24,25 @@ PROGRAMS = {
     "pcm": "gpcm_testlet",
     "gpcm": "gpcm_testlet",
     "logit_normal": "logit_normal",
+    "beta": "beta",
+    "inflated beta": "beta",
+    "beta with ones": "beta",
+    "inflated logit_normal": "logit_normal",
+    "lognormal": "lognormal",
+    "censored lognormal": "lognormal",
+    "poisson": "poisson",
     "mixed": "mixed",
+    "all": "mixed",
 }
 STRUCTURES = {"single": (), "testlet": (0.5, 1.0)}
 # While the SDs and slopes stay put these enter linearly, so the Jacobian drops out of a difference.
 LINEAR = ("theta", "effect", "shift", "difficulty", "difficulty_mean", "bend", "level")
+MOVED = (*LINEAR, "deviation", "boundary")  # the gap from c0 to c1 has its Jacobian counted
 
 
-def joint_case(name, structure):
+def joint_case(name, structure, **rule):
     simulated = simulate(EACH_AND_MIXED[name], persons=30, testlet_sd=STRUCTURES[structure])
-    problem = simulated.problem()
+    problem = simulated.problem(**rule)
     return simulated, problem, joint_data(problem, sketch(problem))
 
 
@@ -50,8 +59,26 @@ def transformed(name, data, point):
         data, chains=1, inits=point, fixed_param=True, iter_sampling=1, sig_figs=17, seed=1
     )
     values = {key: np.atleast_1d(draws[0]) for key, draws in fit.stan_variables().items()}
-    blocks = ("testlet_sd", "free_slope", "free_bend", "dispersion", "testlet_effect")
+    blocks = ("testlet_sd", "free_slope", "free_bend", "dispersion", "boundary", "testlet_effect")
     return values | {key.removeprefix("free_"): values.get(key, np.empty(0)) for key in blocks}
+
+
+def dispersion_priors(model, values):
+    items = [item for item in model.items if "dispersion" in oracle.FAMILIES[item.family].free]
+    for n, name in enumerate(dict.fromkeys(item.family for item in items)):
+        own = np.log([item.dispersion for item in items if item.family == name])
+        level = own[0]
+        if len(values.get("dispersion_sd", ())):
+            level = values["level"][n]
+            yield norm.logpdf(own, level, values["dispersion_sd"][n])
+        yield norm.logpdf(level, 2 if rule_for(name)["family"] == "beta" else 0, 1.5)
+
+
+def boundary_priors(model):
+    for ends in {item.family: item.boundary for item in model.items}.values():
+        free = ends[np.isfinite(ends)]
+        yield norm.logpdf(free, 0, 5)
+        yield np.log(np.diff(free))
 
 
 def log_posterior(simulated, problem, values):
@@ -67,7 +94,8 @@ def log_posterior(simulated, problem, values):
         norm.logpdf(effect, 0, model.testlet_sd),
         norm.logpdf(values["difficulty"], mean[rule], sd[rule]),
         norm.logpdf((mean + values["shift"]) * values["unit"], 0, priors.difficulty_mean.scale),
-        norm.logpdf(np.log(values["dispersion"]), 0, 1.5),
+        *dispersion_priors(model, values),
+        *boundary_priors(model),
         *(norm.logpdf(item.slope * item.steps, 0, priors.step_scale) for item in model.items),
     ]
     return sum(np.sum(term) for term in terms)
@@ -76,11 +104,20 @@ def log_posterior(simulated, problem, values):
 @pytest.mark.parametrize("structure", STRUCTURES)
 @pytest.mark.parametrize("name", EACH_AND_MIXED)
 def test_log_density_changes_as_the_model_says(name, structure):
-    simulated, problem, data = joint_case(name, structure)
+    assert_changes_as_the_model_says(name, structure)
+
+
+@pytest.mark.parametrize("name", ["inflated beta", "censored lognormal"])
+def test_log_density_pools_each_items_own_dispersion(name):
+    assert_changes_as_the_model_says(name, "testlet", dispersion_by="item")
+
+
+def assert_changes_as_the_model_says(name, structure, **rule):
+    simulated, problem, data = joint_case(name, structure, **rule)
     program, rng = program_for(problem), np.random.default_rng(1)
     assert program == PROGRAMS[name]
     first, other = random_point(data, rng), random_point(data, rng)
-    second = first | {key: other[key] for key in other if key.removesuffix("_raw") in LINEAR}
+    second = first | {key: other[key] for key in other if key.removesuffix("_raw") in MOVED}
     (before, _), (after, _) = log_densities(program, data, first, second)
     expected = [
         log_posterior(simulated, problem, transformed(program, data, point))

@@ -8,17 +8,20 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from irt_stan.model.fit import member_names
+from irt_stan.model.fit import member_names, parameters_of
+from irt_stan.model.problem import Parameters
 from tests import oracle
-from tests.problems import fitted, read_problem, simulate
+from tests.problems import as_model, fitted, read_problem, simulate
 
 TIMSS = [{"where": {"max.points": 2}, "family": "gpcm"}, {"family": "rasch"}]
 REFERENCES = {  # the file: its family or item rules, and its structure
     "numberline_children/reference_logit_normal": ("logit_normal", "single"),
     "numberline_children/reference_logit_normal_testlet": ("logit_normal", "testlet"),
+    "oral_reading_errors/reference_poisson": ("poisson", "single"),
     "pisa2009_read/reference_rasch": ("rasch", "single"),
     "pisa2009_read/reference_rasch_testlet": ("rasch", "testlet"),
     "pisa2009_read/reference_twopl": ("2pl", "single"),
+    "pisa2018_rt/reference_lognormal": ("lognormal", "single"),
     "timss2007_rus_math/reference_rasch_gpcm": (TIMSS, "single"),
     "verbal_aggression/reference_rasch": ("pcm", "single"),
     "verbal_aggression/reference_twopl": ("gpcm", "single"),
@@ -84,7 +87,7 @@ def test_standard_errors_match_a_numerical_hessian():
     def log_lik(x):
         theta_sd, testlet_sd, sigma, slope, *_ = x
         items = [
-            replace(item, difficulty=b, sigma=sigma)
+            replace(item, difficulty=b, dispersion=sigma)
             for item, b in zip(simulated.truth.items, x[4:8], strict=True)
         ]
         items[1] = replace(items[1], slope=slope, steps=(*x[8:], -x[8:].sum()))
@@ -94,6 +97,37 @@ def test_standard_errors_match_a_numerical_hessian():
     assert fit.verdict.failures == []
     assert_allclose(np.linalg.solve(hessian, gradient) / error, 0, atol=0.02)
     assert_allclose(error, np.sqrt(np.diag(np.linalg.inv(-hessian))), rtol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("family", "testlet_sd"),
+    [
+        ("beta", ()),
+        ("inflated beta", (0.9,)),
+        ("beta with ones", ()),
+        ("inflated logit_normal", ()),
+        ("censored lognormal", (0.9,)),
+    ],
+    ids=str,
+)
+def test_the_maximum_is_that_of_dense_quadrature(family, testlet_sd):
+    simulated = simulate((family,), persons=100, alone=4, testlet_sd=testlet_sd, per_testlet=3)
+    problem = simulated.problem("mml")
+    fit = fitted(problem)
+    blocks = {name: fit.estimates[name] for name in Parameters._fields if name in fit.estimates}
+    best = {name: blocks[name].mean if name in blocks else [] for name in Parameters._fields}
+
+    def log_lik(**moved):
+        model = as_model(simulated.truth, problem, parameters_of(best | moved))
+        return oracle.log_lik(model, simulated.rows, 0.15)
+
+    assert fit.verdict.failures == []
+    assert_allclose(fit.verdict.figures["log_lik"], log_lik(), rtol=0, atol=0.05)
+    for name, estimate in blocks.items():
+        for step in 1e-3 * np.diag(estimate.sd)[estimate.sd > 0]:
+            up, down = (log_lik(**{name: estimate.mean + side * step}) for side in (1, -1))
+            per_standard_error = (up - down) / 2e-3
+            assert_allclose(per_standard_error, 0, atol=0.02, err_msg=name)
 
 
 @pytest.mark.parametrize("empty", [0, 1, 3])

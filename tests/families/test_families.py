@@ -1,4 +1,4 @@
-"""Every family in the registry. A new one needs only an entry in REFERENCES."""
+"""Every family in the registry. A new one, or a variant, needs only an entry in REFERENCES."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -9,10 +9,12 @@ from scipy import special, stats
 
 from irt_stan.families import FAMILIES, family_named
 from irt_stan.families.likelihood import ItemValues, Observed
+from irt_stan.model.problem import NO_BOUNDARY
 from irt_stan.spec import ItemRule
 from tests.inputs import refused
 
 STEPS = np.array([0.4, -0.9, 0.5])  # they sum to 0, and are out of order
+C0, C1 = -1.5, 0.8
 
 
 class Reference(NamedTuple):
@@ -21,12 +23,17 @@ class Reference(NamedTuple):
         log_density: the textbook form, of (x, ability, slope, difficulty, dispersion).
         support: every possible response, or a fine grid over them with the `width` of each cell.
         outside: responses that the family must not take.
+        rule: the item rule of a variant.
+        dispersion: a typical one.
     """
 
     log_density: Callable
     support: np.ndarray
     outside: list[float]
     width: np.ndarray | float = 1.0
+    rule: ItemRule | None = None
+    boundary: tuple = tuple(NO_BOUNDARY)
+    dispersion: float = 1.0
 
 
 def bernoulli(x, ability, a, b, _):
@@ -35,14 +42,53 @@ def bernoulli(x, ability, a, b, _):
 
 def partial_credit(x, ability, a, b, _):
     sums = np.cumsum([0, *(a * (ability - b - STEPS))])
-    return special.log_softmax(sums)[int(x)]
+    return special.log_softmax(sums)[np.asarray(x, dtype=int)]
 
 
 def logit_normal(x, ability, a, b, sigma):
     return stats.johnsonsb.logpdf(x, -a * (ability - b) / sigma, 1 / sigma)
 
 
+def beta(x, ability, a, b, phi):
+    mean = special.expit(a * (ability - b))
+    return stats.beta.logpdf(x, mean * phi, (1 - mean) * phi)
+
+
+def lognormal(x, ability, a, b, sigma):
+    return stats.lognorm.logpdf(x, sigma, scale=np.exp(ability - b))
+
+
+def poisson(x, ability, a, b, _):
+    return stats.poisson.logpmf(x, np.exp(b - ability))
+
+
+def continuous(log_density, edges, outside, **more):
+    return Reference(log_density, (edges[1:] + edges[:-1]) / 2, outside, np.diff(edges), **more)
+
+
+def inflated(family, inside, c0=None):
+    """Without `c0` there are no zeros."""
+
+    def log_density(x, ability, a, b, dispersion):
+        one = special.expit(a * (ability - b) - C1)
+        zero = 0 if c0 is None else 1 - special.expit(a * (ability - b) - c0)
+        at_end = np.isin(x, (0, 1))
+        density = inside.log_density(np.where(at_end, 0.5, x), ability, a, b, dispersion)
+        return np.log(np.select([x == 0, x == 1], [zero, one], 1 - zero - one)) + ~at_end * density
+
+    first = int(c0 is None)
+    return inside._replace(
+        log_density=log_density,
+        support=np.r_[0, inside.support, 1][first:],
+        width=np.r_[1, inside.width, 1][first:],
+        rule=ItemRule(family=family, boundary="inflate"),
+        boundary=(NO_BOUNDARY[0] if c0 is None else c0, C1),
+    )
+
+
 EDGES = special.expit(np.linspace(-9, 9, 3001))
+LOGIT_NORMAL = continuous(logit_normal, EDGES, [-0.1, 85])
+BETA = continuous(beta, EDGES, [-0.1, 85], dispersion=20)
 BINARY = Reference(bernoulli, np.arange(2.0), [-1, 0.5, 2])
 ORDINAL = Reference(partial_credit, np.arange(4.0), [-1, 0.5, 4])
 REFERENCES = {
@@ -50,20 +96,32 @@ REFERENCES = {
     "2pl": BINARY,
     "pcm": ORDINAL,
     "gpcm": ORDINAL,
-    "logit_normal": Reference(
-        logit_normal, (EDGES[1:] + EDGES[:-1]) / 2, [-0.1, 85], np.diff(EDGES)
-    ),
+    "logit_normal": LOGIT_NORMAL,
+    "inflated logit_normal": inflated("logit_normal", LOGIT_NORMAL, C0),
+    "beta": BETA,
+    "inflated beta": inflated("beta", BETA, C0),
+    "beta with ones": inflated("beta", BETA),
+    "lognormal": continuous(lognormal, np.exp(np.linspace(-12, 12, 3001)), [-1, 0]),
+    "poisson": Reference(poisson, np.arange(60.0), [-1, 0.5, 3e9]),
 }
 
 
-@pytest.fixture(params=FAMILIES)
+def rule_of(name):
+    return REFERENCES[name].rule or ItemRule(family=name)
+
+
+def likelihood_of(name):
+    return FAMILIES[rule_of(name).family].likelihood.for_item(rule_of(name), len(STEPS))
+
+
+@pytest.fixture(params=[*FAMILIES | REFERENCES])
 def name(request):
     return request.param
 
 
 @pytest.fixture
 def likelihood(name):
-    return FAMILIES[name].likelihood.for_item(ItemRule(family=name), len(STEPS))
+    return likelihood_of(name)
 
 
 @pytest.fixture
@@ -73,14 +131,22 @@ def rng():
 
 def random_items(rng, name, n, alike=False):
     slope, dispersion = np.broadcast_to(rng.uniform(0.5, 1.6, (2, 1 if alike else n)), (2, n))
-    slope = slope if FAMILIES[name].free_slope else np.ones(n)
+    slope = slope if FAMILIES[rule_of(name).family].free_slope else np.ones(n)
     bend = np.outer(slope, np.cumsum([0, *STEPS]))
-    return ItemValues(slope, rng.normal(size=n), bend, dispersion)
+    dispersion = REFERENCES[name].dispersion * dispersion
+    boundary = np.tile(REFERENCES[name].boundary, (n, 1))
+    return ItemValues(slope, rng.normal(size=n), bend, dispersion, boundary)
+
+
+def random_responses(rng, name, n):
+    """A third are the lowest or the highest, where any point masses are."""
+    support = REFERENCES[name].support
+    return np.r_[rng.choice(support, n - n // 3), rng.choice(support[[0, -1]], n // 3)]
 
 
 def test_log_density_is_the_textbook_one(name, likelihood, rng):
     items, ability = random_items(rng, name, 50), rng.normal(size=50)
-    x = rng.choice(REFERENCES[name].support, 50)
+    x = random_responses(rng, name, 50)
     cases = zip(x, ability, items.slope, items.difficulty, items.dispersion, strict=True)
     expected = [REFERENCES[name].log_density(*case) for case in cases]
     found = likelihood.log_density(Observed(x), items.eta(ability), items)
@@ -96,10 +162,17 @@ def test_log_density_is_finite_far_from_the_item(name, likelihood, rng, ability)
 
 @pytest.mark.parametrize("alike", [False, True])
 def test_terms_on_the_table_are_log_density_up_to_a_constant(name, likelihood, rng, alike):
-    items, item = random_items(rng, name, 5, alike), rng.integers(5, size=40)
-    observed = Observed(rng.choice(REFERENCES[name].support, 40))
+    observed = Observed(random_responses(rng, name, 40))
+    assert_terms_are_log_density(
+        likelihood, observed, random_items(rng, name, 5, alike), rng, alike
+    )
+
+
+def assert_terms_are_log_density(likelihood, observed, items, rng, alike):
+    item = rng.integers(5, size=len(observed.value))
     grid, own = np.linspace(-4, 4, 9), items.take(item)
-    table = likelihood.table(grid, items, alike)
+    bounds = likelihood.bounds_table(grid, items, likelihood.bounds(observed, item))
+    table = np.concatenate([likelihood.table(grid, items, alike), bounds])
     terms = likelihood.terms(observed, item, 5, alike)
     tabled = sum(term.weight[:, None] * table[term.column] for term in terms)
     pointwise = np.column_stack([likelihood.log_density(observed, own.eta(t), own) for t in grid])
@@ -117,6 +190,47 @@ def test_simulated_responses_follow_log_density(name, likelihood, rng, ability):
     assert likelihood.supports(draws).all()
     assert cdf[-1] == pytest.approx(1, abs=1e-4)
     assert np.abs(np.searchsorted(draws, x, side="right") / n - cdf).max() < 0.01
+
+
+def test_the_mean_is_that_of_the_textbook_density(name, likelihood, rng):
+    reference, items = REFERENCES[name], random_items(rng, name, 2)
+    ability, x = np.array([[-0.7], [1.2]]), reference.support
+
+    def mean(*case):
+        return np.sum(x * np.exp(reference.log_density(x, *case)) * reference.width)
+
+    cases = np.column_stack([items.slope, items.difficulty, items.dispersion])
+    expected = [[mean(theta, *case) for case in cases] for theta in ability[:, 0]]
+    np.testing.assert_allclose(likelihood.mean(items.eta(ability), items), expected, rtol=2e-4)
+
+
+def test_a_censored_response_has_the_chance_of_exceeding_it(rng):
+    items, ability = random_items(rng, "lognormal", 50), rng.normal(0, 10, 50)
+    observed = Observed(rng.lognormal(size=50), censored=np.arange(50) % 2)
+    textbook = stats.lognorm(items.dispersion, scale=np.exp(ability - items.difficulty))
+    x = observed.value
+    expected = np.where(observed.censored, textbook.logsf(x), textbook.logpdf(x))
+    found = likelihood_of("lognormal").log_density(observed, items.eta(ability), items)
+    np.testing.assert_allclose(found, expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("alike", [False, True])
+@pytest.mark.parametrize("share", [0.5, 1])
+def test_censored_terms_fall_on_the_table_of_bounds(rng, share, alike):
+    observed = Observed(rng.choice([0.1, 1, 7], 40), censored=1.0 * (rng.random(40) < share))
+    items = random_items(rng, "lognormal", 5, alike)
+    assert_terms_are_log_density(likelihood_of("lognormal"), observed, items, rng, alike)
+
+
+def test_exposure_multiplies_the_mean_count(rng):
+    likelihood, items = likelihood_of("poisson"), random_items(rng, "poisson", 5)
+    observed = Observed(np.array([0, 1, 4, 30, 2e6]), np.array([0.01, 1, 3, 50, 1e6]))
+    expected = stats.poisson.logpmf(
+        observed.value, observed.exposure * np.exp(items.difficulty - 1)
+    )
+    found = likelihood.log_density(observed, items.eta(1), items)
+    np.testing.assert_allclose(found, expected, rtol=1e-9)
+    assert_terms_are_log_density(likelihood, observed.take(np.arange(40) % 4), items, rng, True)
 
 
 def test_only_possible_responses_are_supported(name, likelihood):

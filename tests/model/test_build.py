@@ -5,6 +5,8 @@ from irt_stan.model.problem import CLOSED, FIXED
 from tests.inputs import long_table, prepared, refused, varied_scores
 
 RASCH, PCM, LOGIT_NORMAL = ({"family": name} for name in ("rasch", "pcm", "logit_normal"))
+BETA, LOGNORMAL, POISSON = ({"family": name} for name in ("beta", "lognormal", "poisson"))
+INFLATED = BETA | {"boundary": "inflate"}
 
 
 def values_of(found, item):
@@ -35,6 +37,9 @@ def test_the_first_rule_that_matches_wins_and_an_idle_one_is_noted(tmp_path):
         (RASCH | {"dispersion_by": "item"}, ["rule 1", "`dispersion_by` does not apply"]),
         (RASCH | {"cuts": [0.2, 0.8]}, ["at most one cut", "pcm"]),
         (LOGIT_NORMAL | {"cuts": 0.5}, ["`cuts` does not apply"]),
+        (POISSON | {"boundary": "inflate"}, ["`boundary` does not apply"]),
+        (INFLATED | {"clip": [0.1, 0.9]}, ["nothing is clipped"]),
+        (INFLATED, ["every response is 0 or 1", "rasch"]),
     ],
 )
 def test_a_rule_that_cannot_apply_is_refused(tmp_path, rule, fragments):
@@ -55,6 +60,10 @@ def test_a_rule_that_cannot_apply_is_refused(tmp_path, rule, fragments):
         (PCM | {"categories": 31}, [0, 25], [0, 25], 31),
         (LOGIT_NORMAL, [0, 0.5, 1], [0.001, 0.5, 0.999], 0),
         (LOGIT_NORMAL | {"scale": [0, 100], "clip": [0.1, 0.8]}, [5, 25, 90], [0.1, 0.25, 0.8], 0),
+        (BETA, [0, 0.5, 1], [0.001, 0.5, 0.999], 0),
+        (INFLATED | {"scale": [0, 100]}, [0, 50, 100], [0, 0.5, 1], 0),
+        (LOGNORMAL, [1e-9, 1, 1e12], [1e-9, 1, 1e12], 0),
+        (POISSON, [0, 3, 7_654_321], [0, 3, 7_654_321], 0),
     ],
 )
 def test_responses_are_coded_as_the_rule_says(tmp_path, rule, raw, coded, categories):
@@ -63,15 +72,17 @@ def test_responses_are_coded_as_the_rule_says(tmp_path, rule, raw, coded, catego
     assert list(found.problem.items.categories) == [categories] * 2
 
 
+@pytest.mark.parametrize("rule", [LOGIT_NORMAL, BETA], ids=str)
 @pytest.mark.parametrize(("n_clipped", "warned"), [(5, False), (6, True)])
-def test_clipping_is_counted_with_a_warning_above_5_percent(tmp_path, n_clipped, warned):
+def test_clipping_is_counted_with_a_warning_above_5_percent(tmp_path, rule, n_clipped, warned):
     inside = list(np.linspace(0.1, 0.9, 50))
     scores = {"q1": [1] * n_clipped + inside[n_clipped:], "q2": inside}
-    found = prepared(tmp_path, long_table(scores), LOGIT_NORMAL)
+    found = prepared(tmp_path, long_table(scores), rule)
     (note,) = found.notes
     assert list(found.item_facts["n_clipped"]) == [n_clipped, 0]
     assert f"{n_clipped} of 100" in note
     assert ("shape the result" in note) == warned
+    assert ('boundary = "inflate"' in note) == warned
 
 
 def test_categories_come_from_the_whole_file_whatever_the_filter(tmp_path):
@@ -95,6 +106,10 @@ def test_categories_come_from_the_whole_file_whatever_the_filter(tmp_path):
         (LOGIT_NORMAL, 85, "`scale = [0, 100]`"),
         (LOGIT_NORMAL, 1.0000001, "from 0 to 1"),
         (LOGIT_NORMAL | {"scale": [0, 100]}, 101, "`scale`"),
+        (INFLATED, 85, "`scale = [0, 100]`"),
+        (POISSON, 0.5, "`exposure`"),
+        (POISSON, -1, "`missing`"),
+        (POISSON, 3_000_000_000, "2,000,000,000"),
     ],
 )
 def test_an_impossible_response_is_refused_by_row_item_value_and_remedy(
@@ -173,3 +188,88 @@ def test_each_rule_has_its_own_dispersion_and_prior(tmp_path):
     assert dispersions.names == ["logit_normal (rule 1)", "logit_normal (rule 2)"]
     assert list(dispersions.of_item) == [1, 0, 1]
     assert [prior.location for prior in dispersions.level_priors] == [2, 0]
+
+
+COUNTS = long_table({"q1": [0, 2, 5], "q2": [1, 0, 3]})
+DISTANCES = long_table({"q1": [0.5, 2, 5], "q2": [1, 4, 3]})
+
+
+@pytest.mark.parametrize("exposure", [0, -1, None, "inf", "far"])
+def test_an_exposure_that_is_not_above_0_is_refused_by_row(tmp_path, exposure):
+    table = COUNTS.assign(km=[1, 2, 3, 4, exposure, 6])
+    with refused("responses.csv, row 6", "column 'km'", "above 0"):
+        prepared(tmp_path, table, POISSON, data={"exposure": "km"})
+
+
+def test_exposure_is_read_only_where_there_is_a_count(tmp_path):
+    table = long_table({"q1": [0, 2, np.nan], "q2": [1, 0, 1]})
+    table["exposure"] = [0.5, 2, 0, None, -1, 9]
+    found = prepared(tmp_path, table, POISSON | {"where": {"item": "q1"}}, RASCH)
+    assert sorted(found.problem.observed.exposure) == [0.5, 1, 1, 1, 2]
+    assert not any("exposure" in note for note in found.notes)
+
+
+def test_counts_with_no_exposure_are_noted(tmp_path):
+    found = prepared(tmp_path, COUNTS, POISSON)
+    (note,) = found.notes
+    assert "no column `exposure`" in note
+    assert list(found.problem.observed.exposure) == [1] * 6
+
+
+@pytest.mark.parametrize("value", [0, np.inf])
+def test_a_lognormal_of_0_or_infinity_points_to_censoring(tmp_path, value):
+    with refused("responses.csv, row 6", "`censored`"):
+        prepared(tmp_path, long_table({"q1": [1, 2, 3], "q2": [1, value, 3]}), LOGNORMAL)
+
+
+@pytest.mark.parametrize("flag", [2, None])
+def test_censoring_must_be_a_flag(tmp_path, flag):
+    with refused("responses.csv, row 6", "column 'censored'", "1 or 0"):
+        prepared(tmp_path, DISTANCES.assign(censored=[0, 1, 0, 0, flag, 0]), LOGNORMAL)
+
+
+@pytest.mark.parametrize(("n_censored", "warned"), [(3, False), (4, True)])
+def test_censoring_is_counted_with_a_warning_above_half(tmp_path, n_censored, warned):
+    table = DISTANCES.assign(censored=np.array([0, 2, 4, 1, 3, 5]) < n_censored)
+    (note,) = prepared(tmp_path, table, LOGNORMAL).notes
+    assert f"{n_censored} of 6" in note
+    assert ("extrapolated" in note) == ("poisson" in note) == warned
+
+
+@pytest.mark.parametrize(
+    ("ends", "names", "of_item"),
+    [
+        ([0, 1], ["beta: c0", "beta: c1"], [0, 1]),
+        ([1, 1], ["beta: c1"], [FIXED, 0]),
+        ([0, 0], ["beta: c0"], [0, FIXED]),
+        ([0.1, 0.9], [], [FIXED, FIXED]),
+    ],
+)
+def test_an_end_that_never_occurs_has_no_parameter(tmp_path, ends, names, of_item):
+    table = long_table({"q1": [*ends, 0.5], "q2": [0.2, 0.4, 0.6], "q3": [0, 1, 1]})
+    found = prepared(tmp_path, table, RASCH | {"where": {"item": "q3"}}, INFLATED)
+    boundaries = found.problem.items.boundaries
+    assert boundaries.names == names
+    assert boundaries.of_item.tolist() == [of_item, of_item, [FIXED, FIXED]]
+    assert list(boundaries.is_gap) == [False, True][: len(names)]
+    assert found.notes == []
+
+
+@pytest.mark.parametrize(
+    ("rule", "flat", "varied"),
+    [
+        (INFLATED, [1, 1, 1], [0.2, 0.7, 1]),
+        (INFLATED, [0, 0, 0], [0.2, 0.7, 1]),
+        (LOGNORMAL, [1, 2, 3], [0.2, 0.7, 1]),
+        (POISSON, [0, 0, 0], [2, 2, 2]),
+    ],
+    ids=["all 1", "all 0", "all censored", "no faults"],
+)
+def test_only_mml_sets_aside_an_item_that_is_always_at_an_extreme(tmp_path, rule, flat, varied):
+    table = long_table({"q1": flat, "q2": varied, "q3": varied[::-1]}, censored=[1, 0, 0])
+    hmc, mml = (prepared(tmp_path, table, rule, method=method) for method in ("hmc", "mml"))
+    assert hmc.problem.items.names == ["q1", "q2", "q3"]
+    assert list(hmc.item_facts["flag"]) == ["no variation", "", ""]
+    assert (mml.problem.items.names, len(mml.problem.item)) == (["q2", "q3"], 6)
+    assert "set aside: 'q1'" in mml.notes[-1]
+    assert "beta: c0" not in mml.problem.items.boundaries.names

@@ -38,7 +38,9 @@ def normal_posterior(simulated):
     for _, rows in simulated.rows.groupby("person"):
         items = [truth.items[n] for n in rows["item"]]
         inside = np.array([[i.testlet == t for t in range(len(truth.testlet_sd))] for i in items])
-        noise = (inside * truth.testlet_sd**2) @ inside.T + np.diag([i.sigma**2 for i in items])
+        noise = (inside * truth.testlet_sd**2) @ inside.T + np.diag(
+            [i.dispersion**2 for i in items]
+        )
         weight = np.linalg.solve(noise, np.ones(len(items)))
         z = logit(rows["response"].clip(0.001, 0.999)) + [item.difficulty for item in items]
         precision = weight.sum() + truth.theta_sd**-2
@@ -58,7 +60,8 @@ def test_logit_normal_matches_the_closed_form(testlet_sd, sigma):
 @cache
 def beside_dense(name):
     simulated = simulate(EACH_AND_MIXED[name], persons=30, testlet_sd=(0.1, 1.2))
-    dense = oracle.Posterior(simulated.truth, simulated.rows, step=0.04)
+    sharp = {"beta", "poisson"} & {*EACH_AND_MIXED[name]}
+    dense = oracle.Posterior(simulated.truth, simulated.rows, step=0.02 if sharp else 0.04)
     return at_truth(simulated), simulated.problem().effects, dense
 
 

@@ -9,7 +9,7 @@ from irt_stan.model.cells import build_cells
 from irt_stan.model.grid import GridTooLargeError, choose_grid, grid_error
 from irt_stan.model.quadrature import Grid, Quadrature
 from tests import oracle
-from tests.problems import MIXED, as_parameters, simulate
+from tests.problems import METRICS, MIXED, as_parameters, simulate
 
 TOLERANCE = 0.005
 CASES = {  # the simulation, and a step that is fine enough for the oracle
@@ -19,6 +19,7 @@ CASES = {  # the simulation, and a step that is fine enough for the oracle
     "narrow": ({"families": MIXED, "theta_sd": 0.1}, 0.02),
     "wide": ({"families": ("rasch",), "theta_sd": 5.0}, 0.1),
     "testlets": ({"families": MIXED, "testlet_sd": (0.02, 5.0)}, 0.1),
+    "metrics": ({"families": METRICS, "persons": 30, "testlet_sd": (0.6,)}, 0.1),
 }
 
 

@@ -1,0 +1,61 @@
+"""`vi` against `mml`, and its measures of how far to trust it against known cases."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.stats import norm
+
+from irt_stan.diagnostics.approximation import judge_approximation
+from irt_stan.spec import FitSettings
+from tests.problems import fitted, simulate
+
+CASES = [
+    (("rasch", "2pl", "pcm", "gpcm"), "marginal"),
+    (("beta", "logit_normal"), "marginal"),
+    (("inflated beta", "inflated logit_normal"), "marginal"),
+    (("lognormal", "censored lognormal"), "marginal"),
+    (("poisson",), "marginal"),
+    (("poisson",), "joint"),
+]
+
+
+@pytest.mark.parametrize(("families", "engine"), CASES, ids=str)
+def test_vi_lands_near_mml(families, engine):
+    """Priors and pooling part the two as well, so they are compared in mml's own SDs."""
+    simulated = simulate(families, persons=120, alone=8)
+    exact = fitted(simulated.problem("mml")).estimates
+    fit = fitted(simulated.problem("vi"), method="vi", engine=engine, draws=200)
+    assert (fit.method, fit.engine, fit.verdict.failures) == ("vi", engine, [])
+    assert np.isfinite(fit.verdict.figures["pareto_k"])
+    for block in exact.keys() & {"theta", "difficulty", "slope", "dispersion", "boundary"}:
+        shift = exact["theta"].mean.mean() if block in ("theta", "difficulty") else 0
+        errors = (fit.estimates[block].mean + shift - exact[block].mean) / exact[block].sd
+        assert np.sqrt(np.mean(errors**2)) < (0.3 if block == "theta" else 1), block
+    assert_allclose(np.mean(fit.estimates["theta"].sd / exact["theta"].sd), 1, atol=0.15)
+
+
+def judged(posterior_sd=1.1, gap=0):
+    """Two runs of a standard Normal guide, `gap` apart, for a Normal posterior."""
+    problem = simulate(("rasch",), persons=10, alone=2).problem("vi")
+    z = np.random.default_rng(1).normal(size=(2, 20_000, 2))
+    stats = {"lp": norm.logpdf(z[..., 0], 0, posterior_sd), "log_q": norm.logpdf(z[..., 0])}
+    z[1] += gap
+    return judge_approximation(problem, {"difficulty": z}, stats, FitSettings(method="vi"))
+
+
+@pytest.mark.parametrize("posterior_sd", [1.2, 5])
+def test_pareto_k_is_the_share_of_the_variance_that_a_narrow_guide_misses(posterior_sd):
+    k = judged(posterior_sd).figures["pareto_k"]
+    assert k == pytest.approx(1 - posterior_sd**-2, abs=0.15)
+
+
+def test_pareto_k_is_negative_for_a_guide_that_is_too_wide():
+    assert judged(posterior_sd=0.5).figures["pareto_k"] < 0
+
+
+@pytest.mark.parametrize(("gap", "converged"), [(0.8, True), (1.2, False)])
+def test_runs_more_than_an_sd_apart_have_not_converged(gap, converged):
+    verdict = judged(gap=gap)
+    assert verdict.figures["disagreement"] == pytest.approx(gap, abs=0.03)
+    assert verdict.converged == converged
+    assert all("difficulties" in text and "hmc" in text for text in verdict.failures)

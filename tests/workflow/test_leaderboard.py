@@ -1,0 +1,135 @@
+"""Four driving policies' infraction counts, from a DataFrame to a leaderboard."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import expit
+from scipy.stats import norm
+
+import irt_stan
+
+TRUTH = pd.Series({"middling": 0.0, "reckless": -1.0, "careful": 1.0, "twin": 0.0})
+QUANTILES = [0.5, 0.025, 0.975]
+
+
+@pytest.fixture(scope="module")
+def responses():
+    rng, routes = np.random.default_rng(1), 60
+    rows = pd.DataFrame(
+        {"person": TRUTH.index.repeat(routes), "item": np.tile(np.arange(routes), 4)}
+    )
+    rows["km"] = rng.uniform(0.5, 3, len(rows))
+    rate = np.exp(rng.normal(0, 0.7, routes)[rows["item"]] - TRUTH[rows["person"]].to_numpy())
+    rows["infractions"] = rng.poisson(rows["km"] * rate)
+    seen = ["km", "infractions"]  # no luck of the draw may part the twins
+    rows.loc[rows["person"] == "twin", seen] = rows[seen].to_numpy()[:routes]
+    return rows.assign(item=rows["item"].map("route {}".format)).drop(index=[3, 70, 71])
+
+
+@pytest.fixture(scope="module")
+def fitted(tmp_path_factory, responses):
+    folder = tmp_path_factory.mktemp("runs") / "policies"
+    return irt_stan.fit(responses, "poisson", folder, response="infractions", exposure="km")
+
+
+def written(fitted, name):
+    return pd.read_csv(fitted.folder / "out" / f"{name}.csv")
+
+
+def draws_of(fitted, block):
+    draws = fitted.posterior.posterior[block]
+    return pd.DataFrame(
+        draws.to_numpy().reshape(-1, draws.shape[-1]), columns=draws[draws.dims[-1]].values
+    )
+
+
+def with_interval(table, name):
+    return table[[name, f"{name}_lower", f"{name}_upper"]].to_numpy()
+
+
+def test_the_leaderboard_ranks_the_policies_and_knows_which_ranks_are_open(fitted):
+    board = written(fitted, "leaderboard").set_index("person")
+    assert (fitted.converged, fitted.summary["engine"]) == (True, "joint")
+    assert list(board["rank"]) == [1, 2, 3, 4]
+    assert list(board.index[[0, -1]]) == ["careful", "reckless"]
+    assert board[["rank_best", "rank_worst"]].to_numpy().tolist() == [
+        [1, 1],
+        [2, 3],
+        [2, 3],
+        [4, 4],
+    ]
+    assert_allclose(board["p_first"], [1, 0, 0, 0], atol=0.01)
+    assert_allclose((board["theta"] - TRUTH) / board["sd"], 0, atol=3)
+
+
+def test_the_raw_figures_stand_beside_the_expected_rate(fitted, responses):
+    board = written(fitted, "leaderboard").set_index("person")
+    own = responses.groupby("person")
+    totals = own[["infractions", "km"]].sum().loc[board.index]
+    assert_allclose(board["raw_rate"], totals["infractions"] / totals["km"], rtol=1e-5)
+    assert_allclose(board["raw_score"], own["infractions"].mean()[board.index], rtol=1e-5)
+    assert list(board["n_responses"]) == list(own.size()[board.index])
+
+    km = responses.groupby("item")["km"].mean()
+    typical = np.exp(draws_of(fitted, "difficulty")) @ km / km.sum()
+    rate = np.exp(-draws_of(fitted, "theta")[board.index]).mul(typical, axis=0)
+    assert_allclose(with_interval(board, "expected"), rate.quantile(QUANTILES).T, rtol=1e-4)
+    assert board["raw_rate"].between(board["expected_lower"], board["expected_upper"]).all()
+
+
+def test_every_pair_is_compared_in_ability_and_as_a_ratio_of_rates(fitted):
+    board, pairs = written(fitted, "leaderboard"), written(fitted, "pairs")
+    order = list(board["person"])
+    expected = [(a, b) for n, a in enumerate(order) for b in order[n + 1 :]]
+    assert list(zip(pairs["higher"], pairs["lower"], strict=True)) == expected
+
+    theta = draws_of(fitted, "theta")
+    gap = theta[pairs["higher"]].to_numpy() - theta[pairs["lower"]].to_numpy()
+    difference = with_interval(pairs, "theta_difference")
+    assert_allclose(pairs["p_above"], (gap > 0).mean(axis=0), atol=1e-5)
+    assert_allclose(board["p_above_next"], [*pairs["p_above"][[0, 3, 5]], np.nan])
+    assert_allclose(difference, np.quantile(gap, QUANTILES, axis=0).T, atol=1e-4)
+    assert_allclose(with_interval(pairs, "ratio"), np.exp(-difference[:, [0, 2, 1]]), rtol=1e-4)
+
+
+def test_the_hardest_items_are_listed_and_none_discriminates_more(fitted):
+    hardest = fitted.items.nlargest(10, "difficulty")
+    assert list(written(fitted, "hardest_items")["item"]) == list(hardest["item"])
+    assert "discriminating_items" not in fitted.tables
+
+
+def test_the_report_gives_the_ranking_in_the_users_units(fitted):
+    page = " ".join(fitted.report_path.read_text().split())
+    for text in (
+        "<h2>Leaderboard</h2>",
+        "careful ranks first",
+        "2 of the 3 gaps between neighbours, and 5 of all 6 pairs, are settled",
+        "expected infractions per unit of km",
+        "P(A above B)",
+        "every item the same slope",
+    ):
+        assert text in page
+    assert "pair_chances" in fitted.plots
+
+
+def test_expected_scores_and_their_differences_are_on_the_given_scale():
+    rows = irt_stan.simulate(family="logit_normal", persons=5, testlets=2).responses
+    run = irt_stan.fit(
+        rows.assign(response=20 + 80 * rows["response"]),
+        "logit_normal",
+        scale=[20, 100],
+        method="mml",
+        progress=False,
+    )
+    board, pairs = run.tables["leaderboard"].set_index("person"), run.tables["pairs"]
+    theta, b, sigma = (draws_of(run, block) for block in ("theta", "difficulty", "dispersion"))
+    z = np.linspace(-6, 6, 49)
+    eta = theta.to_numpy()[:, :, None] - b.to_numpy()[:, None]
+    mean = np.average(expit(eta[..., None] + sigma.to_numpy()[..., None, None] * z), 3, norm.pdf(z))
+    score = pd.DataFrame(20 + 80 * mean.mean(axis=2), columns=theta.columns)
+    expected = score[board.index].quantile(QUANTILES).T
+    assert_allclose(with_interval(board, "expected"), expected, atol=1e-3)
+    gap = score[pairs["higher"]].to_numpy() - score[pairs["lower"]].to_numpy()
+    expected = np.quantile(gap, QUANTILES, axis=0).T
+    assert_allclose(with_interval(pairs, "difference"), expected, atol=1e-3)
