@@ -56,7 +56,7 @@ lock: | $(BIN)/python $(UV)
 
 test: env
 	$(BIN)/irt-stan setup
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n 2 --dist loadfile
 
 lint: env
 	$(BIN)/ruff check .

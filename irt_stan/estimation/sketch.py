@@ -11,7 +11,7 @@ from scipy.optimize import brentq
 from scipy.special import expit
 
 from irt_stan.arrays import Floats, Ints, sum_by
-from irt_stan.families.likelihood import ItemValues
+from irt_stan.families.likelihood import ItemValues, at_one_extreme
 from irt_stan.model.problem import FIXED, Parameters, Problem
 
 _ROUNDS = 5
@@ -57,7 +57,8 @@ def sketch(problem: Problem) -> Sketch:
     pivot = sum_by(item, weight * ability, n_items) / information
     spread = sum_by(item, weight * (ability - pivot[item]) ** 2, n_items)
     # A steep item that everyone passes has a wall and no peak, so only its prior sets its scale.
-    walled = problem.at_one_extreme() & (problem.items.slope != FIXED)
+    likelihoods = [problem.items.likelihoods[number] for number in problem.items.likelihood]
+    walled = at_one_extreme(likelihoods, item, problem.observed) & (problem.items.slope != FIXED)
     return Sketch(
         parameters=state.parameters(),
         theta=state.theta,

@@ -1,6 +1,7 @@
 """What every likelihood provides. Each has a twin of the same name in stan/functions."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Self
 
@@ -135,6 +136,15 @@ class Likelihood(ABC):
     @abstractmethod
     def totals(self, observed: Observed) -> Floats:
         """A row per response."""
+
+
+def at_one_extreme(likelihoods: Sequence[Likelihood], item: Ints, observed: Observed) -> Mask:
+    """Which items, one per likelihood, have only the best possible response or only the worst."""
+    extreme = np.empty(len(item))
+    for likelihood in set(likelihoods):
+        rows = np.array([other == likelihood for other in likelihoods])[item]
+        extreme[rows] = likelihood.at_extreme(observed.take(rows))
+    return np.abs(np.bincount(item, extreme)) == np.bincount(item)
 
 
 def eta_table(ability: Floats, items: ItemValues) -> Floats:

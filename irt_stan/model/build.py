@@ -8,6 +8,7 @@ import pandas as pd
 from irt_stan.arrays import Ints, Mask
 from irt_stan.errors import InputError
 from irt_stan.families import family_named
+from irt_stan.families.likelihood import at_one_extreme
 from irt_stan.model.boundaries import build_boundaries
 from irt_stan.model.dispersions import build_dispersions
 from irt_stan.model.notes import data_notes
@@ -83,11 +84,7 @@ def _has_no_finite_estimate(
     value = pd.Series(coded.observed.value).groupby(responses.item)
     constant = (value.min() == value.max()).to_numpy()
     own_dispersion = np.array([rule.dispersion_by == "item" for rule in rules])[coded.rule]
-    extreme = np.zeros(len(responses.rows))
-    for likelihood in set(coded.likelihoods):
-        rows = np.array([other == likelihood for other in coded.likelihoods])[responses.item]
-        extreme[rows] = likelihood.at_extreme(coded.observed.take(rows))
-    all_best_or_worst = np.abs(np.bincount(responses.item, extreme)) == np.bincount(responses.item)
+    all_best_or_worst = at_one_extreme(coded.likelihoods, responses.item, coded.observed)
     return all_best_or_worst | (constant & (counts.any(axis=1) | own_dispersion))
 
 

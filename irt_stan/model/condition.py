@@ -165,7 +165,10 @@ def _standard_quantiles(theta: Floats, mass: Floats, probabilities: Sequence[flo
         rows = slice(start, start + _PATTERNS_PER_CHUNK)
         log_mass = np.log(np.maximum(mass[rows], 1e-300))
         # Far down a steep flank, averaging over a small effect can leave a node or two with no
-        # mass, and a spline would ring around the hole. No density falls that fast.
+        # mass, and a spline would ring around the hole. One node is filled from its
+        # neighbours, and a wider hole by limiting how fast the density may fall.
+        between = (log_mass[:, 2:] + log_mass[:, :-2]) / 2
+        log_mass[:, 1:-1] = np.maximum(log_mass[:, 1:-1], between - 1)
         for side in (log_mass, log_mass[:, ::-1]):
             for node in range(1, len(theta)):
                 side[:, node] = np.maximum(side[:, node], side[:, node - 1] - _STEEPEST_FALL)

@@ -15,7 +15,7 @@ from irt_stan.spec import ItemRule
 _CLIPPED_SHARE_TO_WARN = 0.05
 _CENSORED_SHARE_TO_WARN = 0.5
 _FLAG_MEANINGS = {
-    "no variation": "The responses do not vary, so the estimate leans on the prior, for",
+    "no variation": "Items whose responses do not vary, so that their estimates lean on the prior:",
     "no variation: set aside": "With no variation there is no finite estimate, so these items are "
     "set aside:",
     "empty category": "A category never occurs in",

@@ -146,13 +146,6 @@ class Problem:
         for number, likelihood in enumerate(self.items.likelihoods):
             yield likelihood, np.flatnonzero(of_response == number)
 
-    def at_one_extreme(self) -> Mask:
-        """Which items have only the best possible response, or only the worst."""
-        extreme = np.empty(len(self.item))
-        for likelihood, rows in self.by_likelihood():
-            extreme[rows] = likelihood.at_extreme(self.observed.take(rows))
-        return np.abs(np.bincount(self.item, extreme)) == np.bincount(self.item)
-
     def log_density(self, eta: Floats, values: ItemValues) -> Floats:
         """Of each response, given its eta."""
         result = np.empty(len(eta))

@@ -1,6 +1,5 @@
 """Which plots a fit gets."""
 
-import pandas as pd
 import plotnine as p9
 
 from irt_stan.plots.estimates import MOST_LABELLED, intervals
@@ -9,10 +8,6 @@ from irt_stan.plots.style import person_labels
 from irt_stan.plots.traces import traces
 from irt_stan.plots.wright import thresholds, wright_map
 from irt_stan.store.outputs import Outputs
-
-
-def id_columns(persons: pd.DataFrame) -> list[str]:
-    return list(persons.columns[: list(persons.columns).index("theta")])
 
 
 def figure_suffix(part: Outputs) -> str:

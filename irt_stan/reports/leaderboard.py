@@ -56,9 +56,9 @@ def leaderboard(part: Outputs) -> Leaderboard | None:
     sentences = [
         f"{names.iloc[0]} ranks first. The chance that it truly is first is "
         f"{chance_text(board['p_first'].iloc[0])}.",
-        f"{settled} of the {len(board) - 1} gaps between neighbours, and "
-        f"{(pairs['p_above'] >= sure).sum():,} of all {len(pairs):,} pairs, are settled, with a "
-        f"chance of at least {sure:g}."
+        f"The order is settled, with a chance of at least {sure:g}, for "
+        f"{(pairs['p_above'] >= sure).sum():,} of the {len(pairs):,} pairs, and for {settled} of "
+        f"the {len(board) - 1} pairs of neighbours."
         + (" The other neighbours could well change places." if settled < len(board) - 1 else ""),
     ]
     return Leaderboard(sentences, pd.DataFrame(shown), pd.DataFrame(compared), all_pairs)
@@ -92,4 +92,4 @@ def _columns_text(table: pd.DataFrame, column: str) -> list[str]:
 
 def _with_interval(columns: pd.DataFrame, style: str | None) -> list[str]:
     rows = ([format(x, style) if style else _figure(x) for x in row] for row in columns.to_numpy())
-    return ["{} ({} to {})".format(*row).replace("-", "\u2212") for row in rows]
+    return ["{} ({}\u00a0to\u00a0{})".format(*row).replace("-", "\u2212") for row in rows]

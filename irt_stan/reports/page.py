@@ -8,7 +8,7 @@ import jinja2
 import pandas as pd
 
 from irt_stan.plots.style import svg
-from irt_stan.reports.figures import figure_suffix, fit_figures, id_columns
+from irt_stan.reports.figures import figure_suffix, fit_figures
 from irt_stan.reports.leaderboard import leaderboard
 from irt_stan.store.folder import write_text
 from irt_stan.store.outputs import Outputs
@@ -47,7 +47,7 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"number": _number, "id_columns": id_columns}
+    environment.filters |= {"number": _number}
     environment.tests["numeric"] = pd.api.types.is_numeric_dtype
     return environment
 

@@ -123,7 +123,9 @@ def _notable_items(items: pd.DataFrame) -> dict[str, pd.DataFrame]:
     hardest = items.dropna(subset="difficulty").nlargest(_NOTABLE_ITEMS, "difficulty")
     tables = {"hardest_items": hardest[["item", "difficulty", "lower", "upper", *context]]}
     if "slope_sd" in items.columns:
-        steepest = items.dropna(subset="slope_sd").nlargest(_NOTABLE_ITEMS, "slope")
+        # An item on which everyone does the same has told nobody apart, whatever its slope.
+        varied = items[~items["flag"].str.startswith("no variation")]
+        steepest = varied.dropna(subset="slope_sd").nlargest(_NOTABLE_ITEMS, "slope")
         columns = ["item", "slope", "slope_lower", "slope_upper", "difficulty", *context]
         tables["discriminating_items"] = steepest[columns]
     return tables
