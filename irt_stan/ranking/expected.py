@@ -44,6 +44,9 @@ def expected_responses(fit: Fit, rule: int) -> Expected:
         return means if few else np.exp(CubicSpline(at, np.log(means))(own))
 
     cases = list(each_draw(fit.draws))[::every]
+    if fit.method == "mml":  # its persons are drawn at the maximum, and so must meet it again
+        best = {name: estimate.mean[None, None] for name, estimate in fit.estimates.items()}
+        cases = list(each_draw(best)) * len(cases)
     draws = np.array([on_curve(*pair) for pair in zip(theta[::every], cases, strict=True)])
     likelihood = problem.items.likelihoods[problem.items.likelihood[items[0]]]
     return Expected(draws, likelihood.compared_by_ratio)

@@ -1,14 +1,17 @@
 """The leaderboard in words, and laid out for reading."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import pandas as pd
 
+from irt_stan.errors import some_of
 from irt_stan.plots.pairs import chance_text
 from irt_stan.plots.style import person_labels
 from irt_stan.store.outputs import Outputs
 
 _MOST_PAIRS = 45
+_SHARE_OF_FULLEST = 0.8
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,7 @@ def leaderboard(part: Outputs) -> Leaderboard | None:
     raw = [name for name in ("raw_rate", "raw_score") if name in board.columns]
     shown |= {name.replace("_score", " mean"): board[name].map(_figure) for name in raw}
     shown["chance of being first"] = board["p_first"].map(chance_text)
+    shown["responses"] = board["n_responses"]
 
     all_pairs = len(pairs) <= _MOST_PAIRS
     near = pairs if all_pairs else pairs.drop_duplicates("higher")
@@ -61,7 +65,25 @@ def leaderboard(part: Outputs) -> Leaderboard | None:
         f"the {len(board) - 1} pairs of neighbours."
         + (" The other neighbours could well change places." if settled < len(board) - 1 else ""),
     ]
+    sentences += _cautions(part, names)
     return Leaderboard(sentences, pd.DataFrame(shown), pd.DataFrame(compared), all_pairs)
+
+
+def _cautions(part: Outputs, names: pd.Series) -> Iterator[str]:
+    counts, persons = part.tables["leaderboard"]["n_responses"], part.tables["persons"]
+    if len(few := names[counts < _SHARE_OF_FULLEST * counts.max()]):
+        yield (
+            f"Far fewer responses than the {counts.max():,} of the fullest record were used for "
+            f"{some_of(few)}. If the missing ones are failures, the rank flatters them."
+        )
+    if len(unscored := person_labels(persons, "theta")[persons["theta"].isna()]):
+        yield f"With no usable response, {some_of(unscored)} could not be ranked."
+    if part.summary["method"] == "mml":
+        yield (
+            "Maximum likelihood takes the items as known, which overstates these chances when "
+            "persons are few, and its expected values leave out any item that was set aside. "
+            'For a ranking, use method = "hmc".'
+        )
 
 
 def _estimates(table: pd.DataFrame, prefixes: tuple[str, ...]) -> list[str]:

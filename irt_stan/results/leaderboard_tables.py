@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from irt_stan.arrays import Floats, Ints, sum_by
+from irt_stan.arrays import Floats, Ints
 from irt_stan.families import family_named
 from irt_stan.model.build import Prepared
 from irt_stan.model.estimate import tails
@@ -46,7 +46,7 @@ def leaderboard_tables(
     return {
         "leaderboard": with_given(board.reset_index(drop=True), ids, ids[[]]),
         "pairs": pd.DataFrame(pairs),
-    } | _notable_items(items)
+    } | _notable_items(items, has_slopes="slope" in fit.estimates)
 
 
 def units(fit: Fit, spec: RunSpec) -> dict[str, str]:
@@ -93,13 +93,12 @@ def _leaderboard(
             **_with_interval(f"expected{suffix}", _quantiles(each.draws, interval))
         )
     board["raw_score"] = rows.groupby("person")["response"].mean()[prepared.persons].to_numpy()
-    takes_exposure = np.array(["exposure" in each.columns for each in problem.items.likelihoods])
-    if (counts := takes_exposure[problem.items.likelihood[problem.item]]).any():
-        person, observed = problem.person[counts], problem.observed.take(counts)
-        total, exposure = (
-            pd.Series(sum_by(person, np.asarray(x), len(board))) for x in observed[:2]
-        )
-        board["raw_rate"] = total / exposure
+    families = map(family_named, prepared.item_facts["family"])
+    is_count = np.array(["exposure" in family.likelihood.columns for family in families])
+    if len(counts := rows[is_count[rows["item"]]]):
+        totals = counts.assign(exposure=counts.get("exposure", 1.0)).groupby("person").sum()
+        rate = totals["response"] / totals["exposure"]
+        board["raw_rate"] = rate.reindex(prepared.persons).to_numpy()
     return board.assign(n_responses=np.bincount(problem.person))
 
 
@@ -118,11 +117,11 @@ def _with_interval(name: str, quantiles: Floats) -> dict[str, Floats]:
     return dict(zip((name, f"{name}_lower", f"{name}_upper"), quantiles, strict=True))
 
 
-def _notable_items(items: pd.DataFrame) -> dict[str, pd.DataFrame]:
+def _notable_items(items: pd.DataFrame, has_slopes: bool) -> dict[str, pd.DataFrame]:
     context = [name for name in ("testlet", "raw_score", "n_responses") if name in items.columns]
     hardest = items.dropna(subset="difficulty").nlargest(_NOTABLE_ITEMS, "difficulty")
     tables = {"hardest_items": hardest[["item", "difficulty", "lower", "upper", *context]]}
-    if "slope_sd" in items.columns:
+    if has_slopes:
         # An item on which everyone does the same has told nobody apart, whatever its slope.
         varied = items[~items["flag"].str.startswith("no variation")]
         steepest = varied.dropna(subset="slope_sd").nlargest(_NOTABLE_ITEMS, "slope")

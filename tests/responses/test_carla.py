@@ -307,3 +307,9 @@ def test_real_records_match_the_reference_table(shared_data):
     assert (len(table), len(both)) == (880, 853)
     assert both["score"].tolist() == pytest.approx(both["response"].tolist(), abs=1e-6)
     assert rows_by_person(folder / "json" / "TFv6", missing="zero") == {"TFv6": 220}
+
+
+def test_a_policy_that_always_crashes_is_not_merged_into_its_rival(tmp_path):
+    for name, status in (("good", "Completed"), ("bad", "Failed - Agent crashed")):
+        write(tmp_path / f"{name}.json", *(record(route, status) for route in range(3)))
+    assert rows_by_person(tmp_path) == {"good": 3, "bad": 3}

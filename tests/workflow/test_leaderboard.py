@@ -133,3 +133,18 @@ def test_expected_scores_and_their_differences_are_on_the_given_scale():
     gap = score[pairs["higher"]].to_numpy() - score[pairs["lower"]].to_numpy()
     expected = np.quantile(gap, QUANTILES, axis=0).T
     assert_allclose(with_interval(pairs, "difference"), expected, atol=1e-3)
+
+
+def test_mml_counts_every_route_in_the_raw_rate_and_warns_of_what_flatters(responses):
+    clean = responses["item"] == "route 0"  # set aside, having no finite difficulty
+    thin = (responses["person"] == "reckless") & (responses.index % 2 == 1)
+    rows = responses.assign(infractions=responses["infractions"].mask(clean, 0))[~thin]
+    run = irt_stan.fit(rows, "poisson", response="infractions", exposure="km", method="mml")
+    board = run.tables["leaderboard"].set_index("person")
+    totals = rows.groupby("person")[["infractions", "km"]].sum().loc[board.index]
+    assert_allclose(board["raw_rate"], totals["infractions"] / totals["km"], rtol=1e-6)
+    # With the items known, a log rate is as uncertain as the ability.
+    spread = np.log(board["expected_upper"] / board["expected_lower"])
+    assert_allclose(spread, board["upper"] - board["lower"], rtol=0.15)
+    page = run.report_path.read_text()
+    assert "used for &#39;reckless&#39;" in page and "overstates" in page

@@ -139,7 +139,7 @@ def _are_rivals(entries: dict[Path, Files]) -> bool:
         # Bench2Drive writes merged.json beside the shards that it copies.
         is_copy = entry.name == "merged.json" and any(records[drive] > 1 for drive in drives)
         if not is_copy and len({drive.route for drive in drives}) > 1:
-            seen.update({drive.route for drive in drives if not drive.crashed})
+            seen.update({drive.route for drive in drives if not drive.simulator_crashed})
     return any(count > 1 for count in seen.values())
 
 
