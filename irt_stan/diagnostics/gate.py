@@ -9,7 +9,7 @@ from irt_stan.model.fit import BLOCKS, Draws, Mixing, Verdict, is_estimated, mem
 from irt_stan.model.problem import Problem
 from irt_stan.spec import FitSettings, Gate
 
-_UNJUDGED = ("bend", "shift")  # steps show the one, and mean difficulties the other
+_UNJUDGED = ("bend", "shift")  # steps show the one, and centring takes the other out
 _REMEDIES = {
     "testlet_sd": "Raise `max_draws`, merge small testlets, or fix an SD near 0 with `testlet_sd`.",
     "slope": "Raise `max_draws`, or use a family without slopes.",

@@ -15,7 +15,7 @@ from irt_stan.estimation.stan import Chains, Mode, running
 from irt_stan.estimation.vi import approximate
 from irt_stan.model.condition import condition
 from irt_stan.model.estimate import summarise
-from irt_stan.model.fit import Fit, each_draw, parameters_of, with_derived, without_empty
+from irt_stan.model.fit import Draws, Fit, each_draw, parameters_of, with_derived, without_empty
 from irt_stan.model.problem import FIXED, Parameters, Problem
 from irt_stan.progress import log
 from irt_stan.spec import FitSettings
@@ -126,9 +126,16 @@ def _demanding_draws(fit: Fit, count: int) -> list[Parameters]:
 def _conclude_if_ready(
     engine: Marginal, settings: FitSettings, chains: Chains, last: bool
 ) -> Fit | None:
-    uncentred = without_empty(with_derived(engine.problem, chains.draws))
-    ready = last or judge(engine.problem, uncentred, chains.stats, settings).converged
+    # Centring on the persons will take out the common location, as centring on the items does now.
+    first_look = _centred(engine.problem, chains, chains.draws["difficulty"].mean(2, keepdims=True))
+    del first_look["difficulty_mean"]
+    ready = last or judge(engine.problem, first_look, chains.stats, settings).converged
     return _conclude(engine, settings, chains) if ready else None
+
+
+def _centred(problem: Problem, chains: Chains, shift: Floats) -> Draws:
+    moved = {name: chains.draws[name] - shift for name in ("difficulty", "difficulty_mean")}
+    return without_empty(with_derived(problem, chains.draws | moved | {"shift": shift}))
 
 
 def _conclude(engine: Marginal, settings: FitSettings, chains: Chains) -> Fit:
@@ -143,9 +150,7 @@ def _conclude(engine: Marginal, settings: FitSettings, chains: Chains) -> Fit:
         centre=True,
     )
     shape = (*chains.stats["lp"].shape, -1)
-    shift = persons.shift.reshape(shape)
-    centred = {name: chains.draws[name] - shift for name in ("difficulty", "difficulty_mean")}
-    draws = without_empty(with_derived(problem, chains.draws | centred | {"shift": shift}))
+    draws = _centred(problem, chains, persons.shift.reshape(shape))
     estimates = {name: summarise(values, settings.interval) for name, values in draws.items()}
     draws = {"theta": persons.draws.reshape(shape)} | draws
     return Fit(
