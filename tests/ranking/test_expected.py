@@ -65,7 +65,7 @@ def test_each_draw_gives_the_mean_over_a_rules_items(family, persons, testlet_sd
         name: np.reshape(values, (2, 1, -1))
         for name, values in zip(cases[0]._fields, zip(*cases, strict=True), strict=True)
     }
-    fit = SimpleNamespace(problem=problem, draws=draws | {"theta": theta[:, None]})
+    fit = SimpleNamespace(method="hmc", problem=problem, draws=draws | {"theta": theta[:, None]})
 
     found = expected_responses(fit, rule=1)
     expected = [

@@ -104,7 +104,7 @@ def test_the_report_gives_the_ranking_in_the_users_units(fitted):
     for text in (
         "<h2>Leaderboard</h2>",
         "careful ranks first",
-        "2 of the 3 gaps between neighbours, and 5 of all 6 pairs, are settled",
+        "for 5 of the 6 pairs, and for 2 of the 3 pairs of neighbours",
         "expected infractions per unit of km",
         "P(A above B)",
         "every item the same slope",
@@ -123,10 +123,13 @@ def test_expected_scores_and_their_differences_are_on_the_given_scale():
         progress=False,
     )
     board, pairs = run.tables["leaderboard"].set_index("person"), run.tables["pairs"]
-    theta, b, sigma = (draws_of(run, block) for block in ("theta", "difficulty", "dispersion"))
+    theta = draws_of(run, "theta")  # mml draws them at the maximum
+    b, sigma = (
+        run.posterior["estimate"][block].to_numpy() for block in ("difficulty", "dispersion")
+    )
     z = np.linspace(-6, 6, 49)
-    eta = theta.to_numpy()[:, :, None] - b.to_numpy()[:, None]
-    mean = np.average(expit(eta[..., None] + sigma.to_numpy()[..., None, None] * z), 3, norm.pdf(z))
+    eta = theta.to_numpy()[:, :, None] - b
+    mean = np.average(expit(eta[..., None] + sigma * z), 3, norm.pdf(z))
     score = pd.DataFrame(20 + 80 * mean.mean(axis=2), columns=theta.columns)
     expected = score[board.index].quantile(QUANTILES).T
     assert_allclose(with_interval(board, "expected"), expected, atol=1e-3)
