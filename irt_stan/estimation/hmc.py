@@ -10,6 +10,7 @@ from irt_stan.progress import log
 from irt_stan.spec import FitSettings
 
 _TARGETS = (0.8, 0.95, 0.99)
+_GROWTH = 0.25  # small, since most misses are one R-hat a hair over its limit
 
 
 def sample_until_converged(
@@ -32,7 +33,8 @@ def sample_until_converged(
             settings.chains, settings.draws, adapt_delta=target, **start, **common
         )
         while not (diverged := chains.stats["diverging"].any()) or target == targets[-1]:
-            more = min(settings.draws, settings.max_draws - chains.stats["lp"].shape[1])
+            so_far = chains.stats["lp"].shape[1]
+            more = min(round(_GROWTH * so_far), settings.max_draws - so_far)
             last = bool(diverged or more <= 0)
             fit = conclude(chains, last)
             if fit and (last or fit.verdict.converged):

@@ -26,6 +26,8 @@ _FULL_WARMUP = 200
 _MOST_DENSE_PARAMETERS = 2500
 _LEAST_CURVATURE = 0.02
 _SDS_COVERED = 2.5
+# The grid is checked at the steepest of thousands of draws, which is about this far out.
+_STEEPNESS_SDS_COVERED = 3.5
 _DRAWS_CHECKED = 3
 _DRAWS_FOR_NEW_GRID = 20
 
@@ -101,7 +103,11 @@ def _plausible_cases(engine: Marginal, mode: Mode, raw_sd: Floats) -> list[Param
     factor = np.exp(data["theta_sd_scale"] * np.sum(spread.get("theta_sd_raw", 0)))
     reach = data["testlet_sd_scale"] * spread.get("testlet_sd_raw", 0)
     reach = np.append(reach, 0)[engine.problem.structure.sd_index]
-    theta_factor, slope_factor = (1, factor) if data["standard_theta_sd"] else (factor, 1)
+    theta_factor, slope_factor = (
+        (1, factor ** (_STEEPNESS_SDS_COVERED / _SDS_COVERED))
+        if data["standard_theta_sd"]
+        else (factor, 1)
+    )
     return [
         centre._replace(
             theta_sd=centre.theta_sd * theta_factor**side,

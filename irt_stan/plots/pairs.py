@@ -30,7 +30,7 @@ def pair_chances(pairs: pd.DataFrame) -> p9.ggplot:
         p9.ggplot(data, p9.aes("column", "-row", fill="p"))
         + p9.geom_tile(color="white")
         + p9.scale_fill_gradient2(low=ORANGE, mid="#f4f4f4", high=BLUE, midpoint=0.5, limits=(0, 1))
-        + p9.scale_x_continuous(breaks=list(places), labels=[str(n) for n in places], expand=(0, 0))
+        + p9.scale_x_continuous(breaks=list(places[:: 1 if len(names) <= 20 else 3]), expand=(0, 0))
         + p9.scale_y_continuous(breaks=[1 - n for n in places], labels=labels, expand=(0, 0))
         + p9.labs(x="Chance of being above the one ranked", y="")
         + theme(1.2 + min(0.45 * len(names), 2.5 + 0.1 * len(names)))
