@@ -21,7 +21,7 @@ _KERNEL_BUILDS = {"portable": ""}
 if platform.machine() == "x86_64":
     _KERNEL_BUILDS |= {"avx2": "-mavx2 -mfma", "avx512": "-mavx512f -mfma"}
 _KERNEL_FLAGS = "-std=c++17 -O3 -fPIC -ffp-contract=fast"
-_MOST_COMPILERS = 4  # each takes about 2 GB
+_MOST_COMPILERS = 4  # each takes up to 3 GB
 
 
 def executable(program: str) -> Path:
@@ -35,7 +35,7 @@ def executable(program: str) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / "lock"):
             if not target.exists():
-                log.info("Compiling %s.stan, once; this takes a minute or two", program)
+                log.info("Compiling %s.stan, once; this takes a few minutes", program)
                 _build(program, toolchain, folder / "build").replace(target)
                 shutil.rmtree(folder / "build")
     return target
@@ -81,6 +81,6 @@ def _call(command: list[str], toolchain: Toolchain, variables: dict[str, str]) -
     )
     if done.returncode != 0:
         raise IrtStanError(
-            f"Compiling failed:\n{done.stderr[-3000:]}\nIt needs about 2 GB of free memory. "
+            f"Compiling failed:\n{done.stderr[-3000:]}\nIt needs about 3 GB of free memory. "
             "If CMDSTAN is set, unset it to have a matching toolchain fetched."
         )
