@@ -74,8 +74,11 @@ bench-shapes: env
 runs/%/responses.csv: runs/%/make-data.txt | env
 	$(BIN)/irt-stan $$(cat $<) --out runs/$* --force
 
+# A run needs those that its run.toml names as "../NAME".
+needed = $(foreach run,$(RUNS),$(if $(findstring "../$(run)",$(shell cat runs/$(1)/run.toml)),$(run)))
+
 define RUN_RULE
-$(1): env $(if $(wildcard runs/$(1)/make-data.txt),runs/$(1)/responses.csv)
+$(1): env $(call needed,$(1)) $(if $(wildcard runs/$(1)/make-data.txt),runs/$(1)/responses.csv)
 	$(BIN)/irt-stan run runs/$(1)
 endef
 $(foreach run,$(RUNS),$(eval $(call RUN_RULE,$(run))))

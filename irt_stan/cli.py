@@ -122,6 +122,12 @@ def _parser() -> argparse.ArgumentParser:
         "report", "rebuild the report from DIR/out", lambda **o: print(irt_stan.report(**o))
     )
     report.add_argument("folder", metavar="DIR")
+    for each in (fit, report):
+        each.add_argument(
+            "--person-ids",
+            action=argparse.BooleanOptionalAction,
+            help="whether the report and its figures name persons",
+        )
 
     runs = command("list", "show a table of runs", _list)
     runs.add_argument("folder", metavar="DIR", nargs="?", help="where they are (default: runs)")
@@ -167,7 +173,7 @@ def _add_data_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("data").add_argument
     for flag in ("--person", "--item"):
         add(flag, type=_words, action="extend", metavar="COLUMNS", help="one or several id columns")
-    for flag in ("--response", "--testlet"):
+    for flag in ("--response", "--testlet", "--target", "--placement"):
         add(flag, metavar="COLUMN", help=f"default: {flag[2:]}")
     add("--exposure", metavar="COLUMN", help="what a count is per, such as km; default: exposure")
     add("--censored", metavar="COLUMN", help="1 if a response is a lower bound; default: censored")

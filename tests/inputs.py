@@ -7,7 +7,7 @@ import pytest
 from irt_stan.errors import InputError
 from irt_stan.model.build import prepare
 from irt_stan.responses.load import load_responses
-from irt_stan.spec import DataSpec, RunSpec
+from irt_stan.spec.fit import DataSpec, RunSpec
 
 HEADER = "person,item,response\n"
 

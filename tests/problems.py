@@ -13,7 +13,8 @@ from irt_stan.model.build import prepare
 from irt_stan.model.fit import parameters_of
 from irt_stan.model.problem import Parameters
 from irt_stan.responses.load import load_responses
-from irt_stan.spec import FitSettings, RunSpec, validated
+from irt_stan.spec.fit import FitSettings, RunSpec
+from irt_stan.spec.section import validated
 from tests.oracle import FAMILIES, Inflated, Item, Model
 
 MIXED = ("rasch", "2pl", "pcm", "gpcm", "logit_normal")

@@ -1,6 +1,6 @@
 import pytest
 
-from irt_stan.spec import read_spec
+from irt_stan.spec.file import read_spec
 from tests.inputs import refused, write
 
 DATA = '[data]\npath = "responses.csv"\n'

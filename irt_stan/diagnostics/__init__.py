@@ -1,1 +1,1 @@
-"""Judgements of a fit: draws or tables in, tables and verdicts out."""
+"""Whether the model suits the data: a Fit in, tables and findings out."""

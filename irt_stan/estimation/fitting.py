@@ -10,7 +10,7 @@ from irt_stan.model.fit import Fit
 from irt_stan.model.grid import GridTooLargeError
 from irt_stan.model.problem import Problem
 from irt_stan.progress import log
-from irt_stan.spec import FitSettings
+from irt_stan.spec.fit import FitSettings
 
 # With fewer persons, theta's SD is too uncertain for one grid to serve every draw.
 _FEWEST_PERSONS_FOR_MARGINAL = 50

@@ -7,7 +7,7 @@ from typing import Any
 from irt_stan.estimation.stan import Chains, Program, joined
 from irt_stan.model.fit import Fit
 from irt_stan.progress import log
-from irt_stan.spec import FitSettings
+from irt_stan.spec.fit import FitSettings
 
 _TARGETS = (0.8, 0.95, 0.99)
 _GROWTH = 0.25  # small, since most misses are one R-hat a hair over its limit

@@ -8,7 +8,7 @@ from irt_stan.arrays import Floats, sum_by
 from irt_stan.estimation.sketch import Sketch
 from irt_stan.model.fit import Draws
 from irt_stan.model.problem import CLOSED, FIXED, Problem
-from irt_stan.spec import Priors
+from irt_stan.spec.fit import Priors
 
 type StanData = dict[str, Any]
 

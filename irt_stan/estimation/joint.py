@@ -3,7 +3,7 @@
 import numpy as np
 
 from irt_stan.arrays import starts
-from irt_stan.diagnostics.verdicts import JUDGES
+from irt_stan.convergence.verdicts import JUDGES
 from irt_stan.estimation.hmc import sample_until_converged
 from irt_stan.estimation.item_data import StanData, item_data
 from irt_stan.estimation.sketch import Sketch, sketch
@@ -12,7 +12,7 @@ from irt_stan.estimation.vi import approximate
 from irt_stan.model.estimate import summarise
 from irt_stan.model.fit import Fit, with_derived, without_empty
 from irt_stan.model.problem import FIXED, Problem
-from irt_stan.spec import FitSettings
+from irt_stan.spec.fit import FitSettings
 
 _WARMUP = 300
 

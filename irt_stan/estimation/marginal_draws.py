@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from irt_stan.arrays import Floats, sum_by
-from irt_stan.diagnostics.gate import judge
-from irt_stan.diagnostics.verdicts import JUDGES
+from irt_stan.convergence.gate import judge
+from irt_stan.convergence.verdicts import JUDGES
 from irt_stan.estimation.hmc import sample_until_converged
 from irt_stan.estimation.marginal import Marginal, flattened, unflattened
 from irt_stan.estimation.stan import Chains, Mode, running
@@ -18,7 +18,7 @@ from irt_stan.model.estimate import summarise
 from irt_stan.model.fit import Draws, Fit, each_draw, parameters_of, with_derived, without_empty
 from irt_stan.model.problem import FIXED, Parameters, Problem
 from irt_stan.progress import log
-from irt_stan.spec import FitSettings
+from irt_stan.spec.fit import FitSettings
 
 _STEP_SIZE_WARMUP = 50
 _FULL_WARMUP = 200

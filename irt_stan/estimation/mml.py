@@ -22,7 +22,7 @@ from irt_stan.model.fit import (
 )
 from irt_stan.model.problem import Problem
 from irt_stan.progress import log
-from irt_stan.spec import FitSettings
+from irt_stan.spec.fit import FitSettings
 
 _MOST_PARAMETERS = 5000
 _MOST_GAIN_LEFT = 1e-3  # in the log likelihood, by one more Newton step

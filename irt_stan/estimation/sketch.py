@@ -12,13 +12,13 @@ from scipy.special import expit
 
 from irt_stan.arrays import Floats, Ints, sum_by
 from irt_stan.families.likelihood import ItemValues, at_one_extreme
+from irt_stan.model.prediction import Predictor
 from irt_stan.model.problem import FIXED, Parameters, Problem
 
 _ROUNDS = 5
 _SWEEPS = 3
 _DELTA = 0.1  # for derivatives by finite differences
 _LEAST_INFORMATION = 0.01
-_LARGEST_MOVE = 3.0
 _LEAST_SD = 0.1
 
 
@@ -122,8 +122,7 @@ class _State:
         )
 
     def ability(self) -> Floats:
-        effect = np.append(self.effect, 0)[self.problem.effects.of_response]
-        return np.asarray(self.theta[self.problem.person] + effect)
+        return self.problem.ability(self.theta, self.effect)
 
     def _eta_and_values(self) -> tuple[Floats, ItemValues]:
         values = self.problem.items.values(self.parameters())
@@ -131,17 +130,9 @@ class _State:
 
     def linearise(self) -> tuple[Floats, Floats]:
         """Each response as a Normal observation of its eta: the value, and its precision."""
-        eta, values = self._eta_and_values()
-        low, mid, high = (self.problem.log_density(eta + d, values) for d in (-_DELTA, 0, _DELTA))
-        weight = np.maximum((2 * mid - low - high) / _DELTA**2, _LEAST_INFORMATION)
-        for likelihood, rows in self.problem.by_likelihood():
-            observed, item = self.problem.observed.take(rows), values.take(self.problem.item[rows])
-            least = likelihood.least_information(observed, eta[rows], item)
-            weight[rows] = np.maximum(weight[rows], least)
-        move = (high - low) / (2 * _DELTA) / weight
-        # A large move is honest for a surprising response, so it is bounded only loosely.
-        bound = _LARGEST_MOVE / np.minimum(weight, 1)
-        return eta + np.clip(move, -bound, bound), weight
+        predictor, ability = Predictor(self.problem, self.parameters()), self.ability()
+        move, weight = predictor.linearise(self.problem.observed, ability)
+        return ability - self.difficulty[self.problem.item] + move, weight
 
     def update_persons(self, target: Floats, weight: Floats) -> None:
         problem, effects = self.problem, self.problem.effects

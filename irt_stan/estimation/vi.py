@@ -2,7 +2,7 @@
 
 from irt_stan.estimation.stan import Chains, Point, Program, joined
 from irt_stan.progress import log
-from irt_stan.spec import FitSettings
+from irt_stan.spec.fit import FitSettings
 
 _RUNS = 2
 

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, gammaln, logit, polygamma
+from scipy.special import betainc, expit, gammaln, logit, polygamma
 
 from irt_stan.arrays import Floats, Ints, Mask
 from irt_stan.families.likelihood import ItemValues, Observed, Term, eta_table
 from irt_stan.families.proportion import Proportion, interior
-from irt_stan.spec import Prior
+from irt_stan.spec.fit import Prior
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,13 @@ class Beta(Proportion):
 
     def _inside_mean(self, eta: Floats, dispersion: Floats) -> Floats:
         return expit(eta)
+
+    def _inside_moments(self, eta: Floats, dispersion: Floats) -> tuple[Floats, Floats]:
+        mean = expit(eta)
+        return mean, mean * (1 - mean) / (1 + dispersion)
+
+    def _inside_cdf(self, x: Floats, eta: Floats, dispersion: Floats) -> Floats:
+        return betainc(*_shapes(eta, dispersion), x)
 
     def _simulate_inside(self, rng: np.random.Generator, eta: Floats, dispersion: Floats) -> Floats:
         return rng.beta(*_shapes(eta, dispersion))

@@ -10,7 +10,7 @@ from irt_stan.arrays import Floats
 from irt_stan.errors import InputError
 from irt_stan.families.likelihood import ItemValues, Observed, eta_table, ramp_and_curves
 from irt_stan.families.scored import Scored
-from irt_stan.spec import ItemRule
+from irt_stan.spec.fit import ItemRule
 
 
 def softplus(x: Floats) -> Floats:
@@ -43,6 +43,14 @@ class Binary(Scored):
 
     def mean(self, eta: Floats, item: ItemValues) -> Floats:
         return expit(eta)
+
+    def moments(self, eta: Floats, item: ItemValues) -> tuple[Floats, Floats]:
+        chance = expit(eta)
+        return chance, chance * (1 - chance)
+
+    def cdf(self, value: Floats, eta: Floats, item: ItemValues) -> tuple[Floats, Floats]:
+        wrong = expit(-eta)
+        return value * wrong, np.maximum(value, wrong)
 
     def simulate(self, rng: np.random.Generator, eta: Floats, item: ItemValues) -> Observed:
         return Observed((rng.random(eta.shape) < expit(eta)).astype(float))

@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 
 from irt_stan.arrays import Floats, Ints, Mask
-from irt_stan.spec import ItemRule, Prior
+from irt_stan.spec.fit import ItemRule, Prior
 
 
 class ItemValues(NamedTuple):
@@ -87,6 +87,16 @@ class Likelihood(ABC):
     def inflated(self) -> bool:
         return False
 
+    @property
+    def top(self) -> float | None:
+        """The highest response, if they run from 0 to a bound."""
+        return None
+
+    @property
+    def ends(self) -> dict[int, float]:
+        """Where responses of exactly 0 or 1 land, if more may pile up there than it allows for."""
+        return {}
+
     @abstractmethod
     def supports(self, value: Floats) -> Mask: ...
 
@@ -115,6 +125,23 @@ class Likelihood(ABC):
     @abstractmethod
     def mean(self, eta: Floats, item: ItemValues) -> Floats:
         """The expected response, uncensored and at an exposure of 1. Items are eta's last axis."""
+
+    def on_residual_scale(self, value: Floats) -> Floats:
+        return value
+
+    @abstractmethod
+    def moments(self, eta: Floats, item: ItemValues) -> tuple[Floats, Floats]:
+        """Mean and variance on the residual scale, uncensored and at an exposure of 1."""
+
+    @abstractmethod
+    def cdf(self, value: Floats, eta: Floats, item: ItemValues) -> tuple[Floats, Floats]:
+        """P(X < value) and P(X <= value), after clipping and at an exposure of 1."""
+
+    def uncensored(
+        self, rng: np.random.Generator, observed: Observed, eta: Floats, item: ItemValues
+    ) -> Floats:
+        """The responses, with each censored one drawn from beyond its bound."""
+        return observed.value
 
     @abstractmethod
     def simulate(self, rng: np.random.Generator, eta: Floats, item: ItemValues) -> Observed: ...

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit, logit, ndtr
 
 from irt_stan.arrays import Floats, Ints, Mask, normal_nodes
 from irt_stan.families import normal
 from irt_stan.families.likelihood import ItemValues, Term
 from irt_stan.families.proportion import Proportion
-from irt_stan.spec import Prior
+from irt_stan.spec.fit import Prior
 
 _NODES, _WEIGHTS = normal_nodes(20)
 
@@ -25,7 +25,15 @@ class LogitNormal(Proportion):
         return normal.log_density(logit(x), eta, dispersion) + _log_jacobian(x)
 
     def _inside_mean(self, eta: Floats, dispersion: Floats) -> Floats:
-        return expit(eta[..., None] + dispersion[..., None] * _NODES) @ _WEIGHTS
+        return _at_nodes(eta, dispersion) @ _WEIGHTS
+
+    def _inside_moments(self, eta: Floats, dispersion: Floats) -> tuple[Floats, Floats]:
+        x = _at_nodes(eta, dispersion)
+        mean = x @ _WEIGHTS
+        return mean, x**2 @ _WEIGHTS - mean**2
+
+    def _inside_cdf(self, x: Floats, eta: Floats, dispersion: Floats) -> Floats:
+        return ndtr((logit(x) - eta) / dispersion)
 
     def _simulate_inside(self, rng: np.random.Generator, eta: Floats, dispersion: Floats) -> Floats:
         return expit(rng.normal(eta, dispersion))
@@ -40,6 +48,10 @@ class LogitNormal(Proportion):
 
     def _inside_totals(self, x: Floats) -> Floats:
         return normal.totals(logit(x), _log_jacobian(x))
+
+
+def _at_nodes(eta: Floats, sigma: Floats) -> Floats:
+    return expit(eta[..., None] + sigma[..., None] * _NODES)
 
 
 def _log_jacobian(x: Floats) -> Floats:

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import log_ndtr
+from scipy.special import log_ndtr, ndtr, ndtri_exp
 
 from irt_stan.arrays import Floats, Ints, Mask
 from irt_stan.families import normal
 from irt_stan.families.likelihood import Bounds, ItemValues, Likelihood, Observed, Term, eta_table
-from irt_stan.spec import ItemRule, Prior
+from irt_stan.spec.fit import ItemRule, Prior
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,24 @@ class LogNormal(Likelihood):
 
     def mean(self, eta: Floats, item: ItemValues) -> Floats:
         return np.exp(eta + item.dispersion**2 / 2)
+
+    def on_residual_scale(self, value: Floats) -> Floats:
+        """On their own scale a few large responses would decide every statistic."""
+        return np.log(value)
+
+    def moments(self, eta: Floats, item: ItemValues) -> tuple[Floats, Floats]:
+        return eta, item.dispersion**2
+
+    def cdf(self, value: Floats, eta: Floats, item: ItemValues) -> tuple[Floats, Floats]:
+        below = ndtr((np.log(value) - eta) / item.dispersion)
+        return below, below
+
+    def uncensored(
+        self, rng: np.random.Generator, observed: Observed, eta: Floats, item: ItemValues
+    ) -> Floats:
+        log_beyond = log_ndtr((eta - np.log(observed.value)) / item.dispersion)
+        z = -ndtri_exp(log_beyond - rng.exponential(size=len(eta)))
+        return np.where(_censored(observed), np.exp(eta + item.dispersion * z), observed.value)
 
     def simulate(self, rng: np.random.Generator, eta: Floats, item: ItemValues) -> Observed:
         return Observed(rng.lognormal(eta, item.dispersion))

@@ -12,7 +12,7 @@ from irt_stan.arrays import Floats
 from irt_stan.families.binary import Binary
 from irt_stan.families.likelihood import ItemValues, Observed, eta_table, ramp_and_curves
 from irt_stan.families.scored import Scored
-from irt_stan.spec import ItemRule
+from irt_stan.spec.fit import ItemRule
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,9 @@ class Ordinal(Scored):
     def _logits(self, eta: Floats, bend: Floats) -> Floats:
         return np.stack([k * eta - bend[..., k] for k in range(self.categories)])
 
+    def _chances(self, eta: Floats, item: ItemValues) -> Floats:
+        return softmax(self._logits(eta, item.bend), axis=0)
+
     def _log_normaliser(self, eta: Floats, bend: Floats) -> Floats:
         logits = self._logits(eta, bend)
         peak = logits.max(axis=0)
@@ -50,8 +53,16 @@ class Ordinal(Scored):
         return np.asarray(observed.value * eta - bend - self._log_normaliser(eta, item.bend))
 
     def mean(self, eta: Floats, item: ItemValues) -> Floats:
-        chances = softmax(self._logits(eta, item.bend), axis=0)
-        return np.tensordot(np.arange(self.categories), chances, axes=1)
+        return np.tensordot(np.arange(self.categories), self._chances(eta, item), axes=1)
+
+    def moments(self, eta: Floats, item: ItemValues) -> tuple[Floats, Floats]:
+        scores, chances = np.arange(self.categories), self._chances(eta, item)
+        mean = scores @ chances
+        return mean, ((scores[:, None] - mean) ** 2 * chances).sum(axis=0)
+
+    def cdf(self, value: Floats, eta: Floats, item: ItemValues) -> tuple[Floats, Floats]:
+        scores, chances = np.arange(self.categories)[:, None], self._chances(eta, item)
+        return (chances * (scores < value)).sum(axis=0), (chances * (scores <= value)).sum(axis=0)
 
     def simulate(self, rng: np.random.Generator, eta: Floats, item: ItemValues) -> Observed:
         logits = self._logits(eta, item.bend)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import gammaln, pdtr
 
 from irt_stan.arrays import Floats, Ints, Mask
 from irt_stan.families.likelihood import (
@@ -16,7 +16,7 @@ from irt_stan.families.likelihood import (
     ramp_and_curve_terms,
     ramp_and_curves,
 )
-from irt_stan.spec import ItemRule
+from irt_stan.spec.fit import ItemRule
 
 _HIGHEST_COUNT = 2e9  # Stan's integers have 32 bits
 _HIGHEST_LOG_RATE = 300
@@ -33,6 +33,10 @@ class Poisson(Likelihood):
     @classmethod
     def for_item(cls, rule: ItemRule, highest_score: int) -> Self:
         return cls()
+
+    @property
+    def ends(self) -> dict[int, float]:
+        return {0: 0.0}
 
     def supports(self, value: Floats) -> Mask:
         return (value >= 0) & (value <= _HIGHEST_COUNT) & (value == np.round(value))
@@ -54,6 +58,14 @@ class Poisson(Likelihood):
 
     def mean(self, eta: Floats, item: ItemValues) -> Floats:
         return _rate(eta)
+
+    def moments(self, eta: Floats, item: ItemValues) -> tuple[Floats, Floats]:
+        rate = _rate(eta)
+        return rate, rate
+
+    def cdf(self, value: Floats, eta: Floats, item: ItemValues) -> tuple[Floats, Floats]:
+        rate = _rate(eta)
+        return (value > 0) * pdtr(np.maximum(value - 1, 0), rate), pdtr(value, rate)
 
     def simulate(self, rng: np.random.Generator, eta: Floats, item: ItemValues) -> Observed:
         return Observed(rng.poisson(np.minimum(_rate(eta), _HIGHEST_COUNT / 2)).astype(float))

@@ -14,7 +14,7 @@ from irt_stan.arrays import Floats, Ints, Mask
 from irt_stan.errors import InputError
 from irt_stan.families.binary import softplus
 from irt_stan.families.likelihood import ItemValues, Likelihood, Observed, Term, eta_table
-from irt_stan.spec import ItemRule
+from irt_stan.spec.fit import ItemRule
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,14 @@ class Proportion(Likelihood):
     @property
     def inflated(self) -> bool:
         return self.clip is None
+
+    @property
+    def top(self) -> float:
+        return 1
+
+    @property
+    def ends(self) -> dict[int, float]:
+        return dict(enumerate(self.clip or (0.0, 1.0)))
 
     def supports(self, value: Floats) -> Mask:
         return (value >= 0) & (value <= 1)
@@ -68,6 +76,22 @@ class Proportion(Likelihood):
             return inside
         above_zero, at_one = (expit(eta - c) for c in item.boundary.T)
         return at_one + (above_zero - at_one) * inside
+
+    def moments(self, eta: Floats, item: ItemValues) -> tuple[Floats, Floats]:
+        mean, variance = self._inside_moments(eta, item.dispersion)
+        if not self.inflated:
+            return mean, variance
+        above_zero, at_one = (expit(eta - c) for c in item.boundary.T)
+        inside = above_zero - at_one
+        overall = at_one + inside * mean
+        return overall, at_one + inside * (variance + mean**2) - overall**2
+
+    def cdf(self, value: Floats, eta: Floats, item: ItemValues) -> tuple[Floats, Floats]:
+        below = self._inside_cdf(value, eta, item.dispersion)
+        if self.inflated:
+            above_zero, at_one = (expit(eta - c) for c in item.boundary.T)
+            below = 1 - above_zero + (above_zero - at_one) * below
+        return np.where(value <= self.ends[0], 0, below), np.where(value >= self.ends[1], 1, below)
 
     def simulate(self, rng: np.random.Generator, eta: Floats, item: ItemValues) -> Observed:
         x = self._simulate_inside(rng, eta, item.dispersion)
@@ -111,6 +135,12 @@ class Proportion(Likelihood):
 
     @abstractmethod
     def _inside_mean(self, eta: Floats, dispersion: Floats) -> Floats: ...
+
+    @abstractmethod
+    def _inside_moments(self, eta: Floats, dispersion: Floats) -> tuple[Floats, Floats]: ...
+
+    @abstractmethod
+    def _inside_cdf(self, x: Floats, eta: Floats, dispersion: Floats) -> Floats: ...
 
     @abstractmethod
     def _simulate_inside(

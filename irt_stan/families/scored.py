@@ -9,6 +9,10 @@ from irt_stan.families.likelihood import Likelihood, Observed, Term, ramp_and_cu
 class Scored(Likelihood):
     options = frozenset({"scale", "cuts", "categories", "lowest"})
 
+    @property
+    def top(self) -> float:
+        return self.categories - 1
+
     def supports(self, value: Floats) -> Mask:
         return np.isin(value, np.arange(self.categories))
 

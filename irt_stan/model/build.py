@@ -16,7 +16,7 @@ from irt_stan.model.problem import CLOSED, FIXED, Items, Problem
 from irt_stan.model.rules import Coded, apply_rules, rule_names
 from irt_stan.model.structure import build_structure
 from irt_stan.responses.responses import Responses
-from irt_stan.spec import ItemRule, RunSpec
+from irt_stan.spec.fit import ItemRule, RunSpec
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Prepared:
     Attributes:
         persons: the positions in `responses` of the problem's persons; the rest go unscored.
         items: likewise; the rest are set aside.
+        rows: likewise for its responses.
         item_facts: `rule`, `family`, `categories`, `n_clipped` and `flag` for every item read.
     """
 
@@ -32,6 +33,7 @@ class Prepared:
     problem: Problem
     persons: Ints
     items: Ints
+    rows: Ints
     item_facts: pd.DataFrame
     notes: list[str]
 
@@ -67,7 +69,7 @@ def prepare(responses: Responses, spec: RunSpec) -> Prepared:
     )
     facts = _item_facts(responses, spec.items, coded, counts, flat, bayesian)
     notes = [*responses.notes, *notes, *data_notes(responses, spec.items, coded, facts["flag"])]
-    return Prepared(responses, problem, persons, kept, facts, notes)
+    return Prepared(responses, problem, persons, kept, np.flatnonzero(used), facts, notes)
 
 
 def _category_counts(responses: Responses, coded: Coded) -> Ints:

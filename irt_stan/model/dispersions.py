@@ -9,7 +9,7 @@ from irt_stan.families import family_named
 from irt_stan.model.problem import FIXED, Dispersions
 from irt_stan.responses.ids import natural_key
 from irt_stan.responses.responses import Responses
-from irt_stan.spec import ItemRule, Prior
+from irt_stan.spec.fit import ItemRule, Prior
 
 
 def build_dispersions(

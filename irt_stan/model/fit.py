@@ -95,6 +95,11 @@ def parameters_of(values: Draws) -> Parameters:
     return Parameters(float(theta_sd[0]), *rest)
 
 
+def point_estimate(estimates: dict[str, Estimate]) -> Parameters:
+    """Posterior means, or the maximum of the likelihood."""
+    return next(each_draw({name: each.mean[None, None] for name, each in estimates.items()}))
+
+
 def each_draw(draws: Draws) -> Iterator[Parameters]:
     """Blocks with no members may be left out."""
     blocks = {name: draws.get(name, draws["difficulty"][..., :0]) for name in Parameters._fields}

@@ -10,7 +10,7 @@ from irt_stan.errors import some_of
 from irt_stan.families import family_named
 from irt_stan.model.rules import Coded, rule_names
 from irt_stan.responses.responses import Responses
-from irt_stan.spec import ItemRule
+from irt_stan.spec.fit import ItemRule
 
 _CLIPPED_SHARE_TO_WARN = 0.05
 _CENSORED_SHARE_TO_WARN = 0.5

@@ -9,7 +9,7 @@ import numpy as np
 
 from irt_stan.arrays import Floats, Ints, Mask
 from irt_stan.families.likelihood import ItemValues, Likelihood, Observed
-from irt_stan.spec import Prior, Priors
+from irt_stan.spec.fit import Prior, Priors
 
 FIXED = -1  # in place of an index: a slope of 1, a bend of 0, no dispersion, no testlet
 CLOSED = -2  # in place of a bend's index: a category with probability 0
@@ -139,6 +139,10 @@ class Problem:
         of_response = np.full(len(testlet), FIXED)
         of_response[inside] = number
         return Effects(key % n_persons, key // n_persons, of_response)
+
+    def ability(self, theta: Floats, effects: Floats) -> Floats:
+        """Behind each response."""
+        return theta[self.person] + np.append(effects, 0)[self.effects.of_response]
 
     def by_likelihood(self) -> Iterator[tuple[Likelihood, Ints]]:
         """Each likelihood with its responses."""

@@ -11,7 +11,7 @@ from irt_stan.families import family_named
 from irt_stan.families.likelihood import Likelihood, Observed
 from irt_stan.responses.responses import Responses
 from irt_stan.responses.values import matches
-from irt_stan.spec import ItemRule
+from irt_stan.spec.fit import ItemRule
 
 # A higher score is likelier a missing code than a category, so it needs `categories` declared.
 _HIGHEST_UNDECLARED_SCORE = 20

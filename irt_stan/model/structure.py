@@ -8,7 +8,7 @@ from irt_stan.errors import InputError, some_of, suggestion
 from irt_stan.model.problem import FIXED, Structure
 from irt_stan.responses.ids import natural_key
 from irt_stan.responses.values import absent
-from irt_stan.spec import ModelSpec
+from irt_stan.spec.fit import ModelSpec
 
 
 def build_structure(

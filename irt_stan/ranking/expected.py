@@ -6,7 +6,7 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 
 from irt_stan.arrays import Floats, Ints, normal_nodes, sum_by
-from irt_stan.model.fit import Fit, each_draw
+from irt_stan.model.fit import Fit, each_draw, point_estimate
 from irt_stan.model.problem import Parameters, Problem
 
 _CURVE_NODES = 24  # with more persons than this, they are read off a curve through so many points
@@ -45,8 +45,7 @@ def expected_responses(fit: Fit, rule: int) -> Expected:
 
     cases = list(each_draw(fit.draws))[::every]
     if fit.method == "mml":  # its persons are drawn at the maximum, and so must meet it again
-        best = {name: estimate.mean[None, None] for name, estimate in fit.estimates.items()}
-        cases = list(each_draw(best)) * len(cases)
+        cases = [point_estimate(fit.estimates)] * len(cases)
     draws = np.array([on_curve(*pair) for pair in zip(theta[::every], cases, strict=True)])
     likelihood = problem.items.likelihoods[problem.items.likelihood[items[0]]]
     return Expected(draws, likelihood.compared_by_ratio)

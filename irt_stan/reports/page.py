@@ -2,41 +2,35 @@
 
 import base64
 import math
+from importlib import import_module
 from pathlib import Path
 
 import jinja2
 import pandas as pd
 
 from irt_stan.plots.style import svg
-from irt_stan.reports.figures import figure_suffix, fit_figures
-from irt_stan.reports.leaderboard import leaderboard
+from irt_stan.reports.contents import Page
 from irt_stan.store.folder import write_text
 from irt_stan.store.outputs import Outputs
 
 REPORT_FILE = "report.html"
 
 
-def write_report(out: Path, outputs: Outputs) -> None:
-    parts = []
-    for part in outputs.parts():
-        pictures = {}
-        for name, plot in fit_figures(part).items():
-            text = svg(plot)
-            write_text(out / "figures" / f"{name}{figure_suffix(part)}.svg", text)
-            # As an image, a picture shares no ids or styles with the page and can run nothing.
-            pictures[name] = "data:image/svg+xml;base64," + base64.b64encode(text.encode()).decode()
-        parts.append(
-            {
-                "summary": part.summary,
-                "tables": part.tables,
-                "pictures": pictures,
-                "leaderboard": leaderboard(part),
-            }
-        )
-    page = _templates().get_template("fit.html")
-    write_text(
-        out / REPORT_FILE, page.render(run=outputs.summary, data=outputs.tables, parts=parts)
-    )
+def page_for(outputs: Outputs, person_ids: bool = True) -> Page:
+    """Each kind of run has a module here, with a function `page`."""
+    return import_module(f"irt_stan.reports.{outputs.summary['kind']}").page(outputs, person_ids)
+
+
+def write_report(out: Path, outputs: Outputs, person_ids: bool) -> None:
+    page = page_for(outputs, person_ids)
+    pictures = {}
+    for name, plot in page.figures.items():
+        text = svg(plot)
+        write_text(out / "figures" / f"{name}.svg", text)
+        # As an image, a picture shares no ids or styles with the page and can run nothing.
+        pictures[name] = "data:image/svg+xml;base64," + base64.b64encode(text.encode()).decode()
+    context = {"run": outputs.summary, "data": outputs.tables, "pictures": pictures} | page.context
+    write_text(out / REPORT_FILE, _templates().get_template(page.template).render(context))
 
 
 def _templates() -> jinja2.Environment:

@@ -14,7 +14,8 @@ from irt_stan.responses import attributes, values
 from irt_stan.responses.ids import identify, require_ids
 from irt_stan.responses.responses import Responses
 from irt_stan.responses.table import Table, find_column, read_table
-from irt_stan.spec import DataSpec, Value
+from irt_stan.spec.fit import DataSpec
+from irt_stan.spec.section import Value
 
 _NOT_A_NUMBER = (
     "If it stands for no response, list it in `missing`. If it stands for no limit, give the bound "
@@ -95,9 +96,11 @@ def load_responses(spec: DataSpec, folder: Path) -> Responses:
 
 
 def _companions(table: Table, spec: DataSpec) -> dict[str, Floats]:
-    """The columns that some families take beside the response. One that is named must be there."""
+    """The optional numbers that go with a response. A column that is named must be there."""
     found: dict[str, Floats] = {}
-    for setting, name in (("exposure", spec.exposure), ("censored", spec.censored)):
+    placed = spec.placement != "placement" or table.find(spec.placement)
+    for setting in ("exposure", "censored", *(("target", "placement") if placed else ())):
+        name = getattr(spec, setting)
         if column := table.find(name) if name == setting else table.require(name, setting):
             found[setting] = values.unambiguous_numbers(table.frame[column], table.source)
     return found

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from irt_stan.errors import InputError, suggestion
 from irt_stan.responses.table import find_column
-from irt_stan.spec import DataSpec
+from irt_stan.spec.fit import DataSpec
 
 
 @dataclass(frozen=True)
@@ -17,8 +17,8 @@ class Responses:
     """
     Attributes:
         rows: `person` and `item` (positions in the next two), `response`, and `row` in the file,
-            sorted by person and item. Also `exposure` and `censored` if the file has them, as
-            numbers or NaN.
+            sorted by person and item. Also `exposure`, `censored`, `target` and `placement` if the
+            file has them, as numbers or NaN.
         persons: ids and attributes as text, indexed by label. Some may have no rows.
         items: the same for items, each of which has rows.
         scores_seen: every distinct `item` and `response` of the whole file, filters aside.

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from irt_stan.errors import InputError
-from irt_stan.spec import Value
+from irt_stan.spec.section import Value
 
 _ABSENT = {"", "na", "n/a", "#n/a", "nan", "null", "none", "."}
 _FLAGS = {"true": 1.0, "t": 1.0, "yes": 1.0, "false": 0.0, "f": 0.0, "no": 0.0}

@@ -15,7 +15,7 @@ from irt_stan.results.estimate_tables import estimate_tables
 from irt_stan.results.leaderboard_tables import leaderboard_tables, units
 from irt_stan.results.posterior import posterior_groups
 from irt_stan.results.summary import components_summary, fit_summary
-from irt_stan.spec import RunSpec
+from irt_stan.spec.fit import RunSpec
 from irt_stan.store.outputs import Outputs
 
 

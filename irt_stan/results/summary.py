@@ -7,7 +7,7 @@ import numpy as np
 
 from irt_stan.model.build import Prepared
 from irt_stan.model.fit import Fit
-from irt_stan.spec import RunSpec
+from irt_stan.spec.fit import RunSpec
 from irt_stan.store.folder import Json
 
 _ACROSS_COMPONENTS: dict[Callable[[Iterable[float]], float], tuple[str, ...]] = {

@@ -5,7 +5,8 @@ from typing import Any, Literal
 from pydantic import Field
 
 from irt_stan.families import family_named
-from irt_stan.spec import Columns, ItemRule, NotNegative, Positive, Section
+from irt_stan.spec.fit import ItemRule
+from irt_stan.spec.section import Columns, NotNegative, Positive, Section
 
 
 class Design(Section):

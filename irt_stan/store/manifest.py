@@ -6,19 +6,22 @@ from importlib.metadata import version
 from pathlib import Path
 
 from irt_stan.errors import InputError
-from irt_stan.spec import RunSpec
+from irt_stan.spec.section import Spec
 from irt_stan.store.folder import FORMAT_VERSION, Json, out_folder, read_json
 
 _LIBRARIES = ("irt-stan", "cmdstanpy", "arviz", "numpy", "pandas", "scipy", "plotnine")
 
 
-def input_hashes(folder: Path, spec: RunSpec, programs: dict[str, str]) -> Json:
+def input_hashes(folder: Path, spec: Spec, programs: dict[str, str]) -> Json:
     """The spec's hash is of its meaning, so comments and layout may change freely."""
-    return {
-        "data": {name: _file_hash(folder / name) for name in spec.data.files()},
-        "spec": hashlib.sha256(spec.model_dump_json(exclude_defaults=True).encode()).hexdigest(),
+    settings = spec.model_dump_json(exclude_defaults=True, exclude={"report"})
+    hashes = {
+        "data": {name: _file_hash(folder / name) for name in spec.files()},
+        "spec": hashlib.sha256(settings.encode()).hexdigest(),
         "programs": programs,
     }
+    runs = {name: read_json(out_folder(folder / name), "manifest.json") for name in spec.runs()}
+    return hashes | ({"runs": {name: runs[name]["hashes"] for name in runs}} if runs else {})
 
 
 def is_up_to_date(folder: Path, hashes: Json) -> bool:
@@ -31,14 +34,15 @@ def is_up_to_date(folder: Path, hashes: Json) -> bool:
     return whole and manifest["hashes"] == hashes
 
 
-def new_manifest(spec: RunSpec, hashes: Json, cmdstan_version: str) -> Json:
+def new_manifest(spec: Spec, hashes: Json, cmdstan_version: str | None) -> Json:
     versions = {name: version(name) for name in _LIBRARIES}
+    settings = spec.model_dump(mode="json")
     return {
         "format_version": FORMAT_VERSION,
         "hashes": hashes,
-        "seed": spec.fit.seed,
+        "seed": settings.get("fit", settings).get("seed"),
         "versions": versions | {"cmdstan": cmdstan_version, "python": platform.python_version()},
-        "spec": spec.model_dump(mode="json"),
+        "spec": settings,
     }
 
 

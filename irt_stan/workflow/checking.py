@@ -11,7 +11,9 @@ from irt_stan.errors import InputError, some_of
 from irt_stan.responses.connectivity import connectivity
 from irt_stan.responses.load import load_responses
 from irt_stan.results.data_tables import connectivity_table, describe_components, rows_table
-from irt_stan.spec import DataSpec, read_spec, validated
+from irt_stan.spec.file import read_spec
+from irt_stan.spec.fit import DataSpec, RunSpec
+from irt_stan.spec.section import validated
 from irt_stan.store.folder import write_text
 from irt_stan.workflow.new_run import Source, place_tables, scratch_folder
 from irt_stan.workflow.parts import prepare_parts
@@ -56,7 +58,10 @@ def check(data: Source, **settings: Any) -> Check:
             raise InputError(
                 f"A run's settings are in its run.toml. Put {some_of(settings)} there."
             )
-        folder, spec = Path(data), read_spec(Path(data))
+        folder, found = Path(data), read_spec(Path(data))
+        if not isinstance(found, RunSpec):
+            raise InputError(f"{folder} is a {found.kind} run. Check the fits that it builds on.")
+        spec = found
         data_spec = spec.data
     else:
         folder, settings = Path(), {"path": data} | settings

@@ -1,47 +1,35 @@
-"""Carrying out a run: read, check, fit, save."""
+"""Carrying out a run of any kind, and saving what it makes."""
 
 import time
+from importlib import import_module
 from pathlib import Path
 
-from irt_stan.estimation.fitting import fit
 from irt_stan.progress import log
-from irt_stan.reports.page import write_report
-from irt_stan.responses.connectivity import connectivity
-from irt_stan.responses.load import load_responses
-from irt_stan.results.assemble import assemble
-from irt_stan.spec import RunSpec
+from irt_stan.reports.page import REPORT_FILE, write_report
+from irt_stan.spec.section import Spec
 from irt_stan.store.folder import FORMAT_VERSION, Json, replacing_out, write_json
 from irt_stan.store.manifest import new_manifest
 from irt_stan.store.outputs import read_outputs, write_tables
-from irt_stan.toolchain.cmdstan import find_toolchain
-from irt_stan.workflow.parts import prepare_parts
+from irt_stan.workflow.kinds import Product
 
 
-def execute(folder: Path, spec: RunSpec, hashes: Json) -> None:
+def execute(folder: Path, spec: Spec, hashes: Json) -> None:
     started = time.monotonic()
-    responses = load_responses(spec.data, folder)
-    links = connectivity(responses)
-    parts, notes = prepare_parts(responses, links, spec)
-    fits = []
-    for prepared in parts:
-        problem = prepared.problem
-        sizes = len(problem.persons), len(problem.items.names), len(problem.item)
-        log.info("Fitting {:,} persons, {:,} items and {:,} responses".format(*sizes))
-        for note in prepared.notes:
-            log.info("Note: %s", note)
-        fits.append((prepared, fit(problem, spec.fit)))
-
-    log.info("Writing the results")
-    outputs, posterior = assemble(spec, responses, links, fits)
-    heading: Json = {"format_version": FORMAT_VERSION, "kind": spec.kind}
-    summary: Json = heading | {"label": spec.label or folder.resolve().name} | outputs.summary
-    summary |= {"notes": notes + summary["notes"], "seconds": round(time.monotonic() - started, 2)}
+    product: Product = import_module(f"irt_stan.workflow.kinds.{spec.kind}").carry_out(folder, spec)
+    heading = {
+        "format_version": FORMAT_VERSION,
+        "kind": spec.kind,
+        "label": spec.label or folder.resolve().name,
+    }
+    summary = heading | product.outputs.summary | {"seconds": round(time.monotonic() - started, 2)}
+    log.info("Writing the results and the report")
     with replacing_out(folder) as out:
-        posterior.to_netcdf(out / "posterior.nc", engine="h5netcdf")
-        manifest = new_manifest(spec, hashes, find_toolchain().version())
-        manifest["tables"] = write_tables(out, outputs.tables)
+        if product.posterior is not None:
+            product.posterior.to_netcdf(out / "posterior.nc", engine="h5netcdf")
+        manifest = new_manifest(spec, hashes, product.cmdstan_version)
+        manifest["tables"] = write_tables(out, product.outputs.tables)
         write_json(out / "summary.json", summary)
-        manifest["files"] = sorted([path.name for path in out.iterdir()] + ["report.html"])
+        manifest["files"] = sorted([path.name for path in out.iterdir()] + [REPORT_FILE])
         write_json(out / "manifest.json", manifest)
         # From the files, so that rebuilding the report later gives the same bytes.
-        write_report(out, read_outputs(out))
+        write_report(out, read_outputs(out), person_ids=spec.report.person_ids)

@@ -13,7 +13,7 @@ from irt_stan.responses.carla.choices import Choices
 from irt_stan.responses.carla.convert import convert
 from irt_stan.responses.carla.policies import Paths, find_policies
 from irt_stan.responses.carla.printout import printout
-from irt_stan.spec import validated
+from irt_stan.spec.section import validated
 from irt_stan.store.folder import write_text
 from irt_stan.store.tables import write_table
 

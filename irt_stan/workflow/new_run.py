@@ -14,16 +14,9 @@ from typing import TYPE_CHECKING, Any
 import tomli_w
 
 from irt_stan.errors import InputError, suggestion
-from irt_stan.spec import (
-    SPEC_FILE,
-    DataSpec,
-    FitSettings,
-    ItemRule,
-    ModelSpec,
-    RunSpec,
-    Section,
-    validated,
-)
+from irt_stan.spec.file import SPEC_FILE
+from irt_stan.spec.fit import DataSpec, FitSettings, ItemRule, ModelSpec, RunSpec
+from irt_stan.spec.section import ReportSpec, Section, Spec, validated
 from irt_stan.store.folder import Json, write_text
 from irt_stan.workflow.result import Run
 from irt_stan.workflow.runs import run
@@ -38,6 +31,7 @@ _SECTIONS: dict[str, type[Section]] = {
     "items": ItemRule,
     "model": ModelSpec,
     "fit": FitSettings,
+    "report": ReportSpec,
 }
 _TABLES = {"path": "responses", "persons": "persons", "items": "items"}
 _STAMP = "# Written by irt-stan, which will not overwrite it once you edit it. Stamp: "
@@ -58,8 +52,9 @@ def fit(
         family: one family for all items, or a list of item rules as in run.toml.
         out: the run's folder. Without one, the results last until Python exits.
         force: fit again even if up to date, and overwrite an edited run.toml.
-        settings: `label`, `priors`, `leaderboard`, and any key of run.toml's [data], [[items]],
-            [model] or [fit]. `persons` and `items` are DataFrames or paths.
+        settings: `label`, `priors`, `leaderboard`, `diagnostics`, and any key of run.toml's
+            [data], [[items]], [model], [fit] or [report]. `persons` and `items` are DataFrames
+            or paths.
     """
     folder = Path(out) if out is not None else scratch_folder()
     if folder.is_file():
@@ -87,7 +82,7 @@ def sectioned(settings: Mapping[str, Any]) -> Json:
     home = {key: name for name, section in _SECTIONS.items() for key in section.model_fields}
     spec: Json = {}
     for key, value in settings.items():
-        if key not in (known := [*home, "label", "priors", "leaderboard"]):
+        if key not in (known := [*home, "label", "priors", "leaderboard", "diagnostics"]):
             raise InputError(f"There is no setting {key!r}. {suggestion(key, known)}")
         if value is not None:
             (spec.setdefault(home[key], {}) if key in home else spec)[key] = value
@@ -124,7 +119,7 @@ def _as_csv(table: object) -> str:
     )
 
 
-def write_spec(folder: Path, spec: RunSpec, force: bool) -> None:
+def write_spec(folder: Path, spec: Spec, force: bool) -> None:
     path = folder / SPEC_FILE
     if path.exists() and not force and _was_edited(path):
         raise InputError(
@@ -132,7 +127,7 @@ def write_spec(folder: Path, spec: RunSpec, force: bool) -> None:
             "another folder, or overwrite it with --force."
         )
     settings = spec.model_dump(mode="json", exclude_unset=True, exclude_none=True)
-    rules = settings.pop("items")
+    rules = settings.pop("items", [])
     # Rules as [[items]] sections, which are easier to extend than the writer's inline form.
     sections = [tomli_w.dumps(settings), *(_rule_section(rule) for rule in rules)]
     body = "\n".join(sections)

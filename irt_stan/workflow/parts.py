@@ -7,7 +7,7 @@ from irt_stan.model.build import Prepared, prepare
 from irt_stan.responses.connectivity import Connectivity
 from irt_stan.responses.responses import Responses
 from irt_stan.results.data_tables import describe_components
-from irt_stan.spec import RunSpec
+from irt_stan.spec.fit import RunSpec
 
 _DISCONNECTED_NOTES = {
     "pool": "They are put on one scale by assuming that their persons come from one population.",

@@ -64,13 +64,9 @@ class Run:
     @cached_property
     def plots(self) -> dict[str, p9.ggplot]:
         """The report's plots, by their names in figures/."""
-        from irt_stan.reports.figures import figure_suffix, fit_figures
+        from irt_stan.reports.page import page_for
 
-        return {
-            name + figure_suffix(part): plot
-            for part in self._outputs.parts()
-            for name, plot in fit_figures(part).items()
-        }
+        return page_for(self._outputs).figures
 
     @cached_property
     def _outputs(self) -> Outputs:

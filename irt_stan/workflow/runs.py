@@ -7,8 +7,16 @@ from typing import TYPE_CHECKING
 
 from irt_stan.errors import InputError
 from irt_stan.progress import log, shown
-from irt_stan.spec import SPEC_FILE, RunSpec, read_spec
-from irt_stan.store.folder import Json, locked, out_folder, require_replaceable
+from irt_stan.spec.file import SPEC_FILE, read_spec
+from irt_stan.spec.section import ReportSpec, Spec
+from irt_stan.store.folder import (
+    Json,
+    locked,
+    out_folder,
+    read_json,
+    require_replaceable,
+    write_json,
+)
 from irt_stan.store.manifest import input_hashes, is_up_to_date
 from irt_stan.toolchain.sources import program_names, source_hash
 from irt_stan.workflow.result import Run
@@ -36,22 +44,38 @@ def run(folder: str | Path, *, force: bool = False, progress: bool = True) -> Ru
                 execute(folder, spec, hashes)
         else:
             log.info("%s is up to date", folder)
+            if _last_report_settings(folder) != spec.report:
+                report(folder)
         result = Run(folder)
         for failure in result.summary["failures"]:
             log.warning("Not converged: %s", failure)
     return result
 
 
-def report(folder: str | Path) -> Path:
-    """Rebuild a run's report and figures from its out/, and return the page's path."""
+def report(folder: str | Path, *, person_ids: bool | None = None) -> Path:
+    """Rebuild a run's report and figures from its out/, and return the page's path.
+
+    With `person_ids` false they name nobody. By default they do as run.toml's [report] says.
+    """
     from irt_stan.reports.page import write_report
     from irt_stan.store.outputs import read_outputs
 
     result = Run(folder)
+    has_spec = (result.folder / SPEC_FILE).exists()
+    settings = read_spec(result.folder).report if has_spec else _last_report_settings(result.folder)
     with locked(result.folder):
         out = out_folder(result.folder)
-        write_report(out, read_outputs(out))
+        named = settings.person_ids if person_ids is None else person_ids
+        write_report(out, read_outputs(out), person_ids=named)
+        if settings != _last_report_settings(result.folder):
+            manifest = read_json(out, "manifest.json")
+            manifest["spec"]["report"] = settings.model_dump()
+            write_json(out / "manifest.json", manifest)
     return Run(folder).report_path
+
+
+def _last_report_settings(folder: Path) -> ReportSpec:
+    return ReportSpec(**read_json(out_folder(folder), "manifest.json")["spec"].get("report", {}))
 
 
 def list_runs(folder: str | Path = "runs") -> pd.DataFrame:
@@ -66,7 +90,7 @@ def list_runs(folder: str | Path = "runs") -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["run", "status", *_LISTED]).convert_dtypes()
 
 
-def _hashes(folder: Path, spec: RunSpec) -> Json:
+def _hashes(folder: Path, spec: Spec) -> Json:
     return input_hashes(folder, spec, {name: source_hash(name) for name in program_names()})
 
 
@@ -78,7 +102,7 @@ def _describe(folder: Path) -> Json:
         return row | {"status": "bad run.toml"}
     try:
         summary = Run(folder).summary
-        row |= {key: summary[key] for key in _LISTED} | {"status": "data missing"}
+        row |= {key: summary.get(key) for key in _LISTED} | {"status": "data missing"}
         fresh = is_up_to_date(folder, _hashes(folder, spec))
     except InputError:
         return row

@@ -6,7 +6,9 @@ from typing import Any
 from irt_stan.errors import InputError
 from irt_stan.simulation.battery import Simulated, simulate_battery
 from irt_stan.simulation.design import Design
-from irt_stan.spec import SPEC_FILE, RunSpec, validated
+from irt_stan.spec.file import SPEC_FILE
+from irt_stan.spec.fit import RunSpec
+from irt_stan.spec.section import validated
 from irt_stan.store.folder import write_text
 from irt_stan.workflow.new_run import write_spec
 

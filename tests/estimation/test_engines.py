@@ -8,10 +8,10 @@ import psutil
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from irt_stan.diagnostics.mixing import mixing
+from irt_stan.convergence.mixing import mixing
 from irt_stan.errors import FitTimeoutError
 from irt_stan.model.fit import is_estimated
-from irt_stan.spec import Gate
+from irt_stan.spec.fit import Gate
 from tests.problems import METRICS, MIXED, PHI, as_parameters, fitted, simulate
 
 ENGINES = ("marginal", "joint")

@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.stats import norm
 
-from irt_stan.diagnostics.approximation import judge_approximation
-from irt_stan.spec import FitSettings
+from irt_stan.convergence.approximation import judge_approximation
+from irt_stan.spec.fit import FitSettings
 from tests.problems import fitted, simulate
 
 CASES = [

@@ -10,7 +10,7 @@ from scipy import special, stats
 from irt_stan.families import FAMILIES, family_named
 from irt_stan.families.likelihood import ItemValues, Observed
 from irt_stan.model.problem import NO_BOUNDARY
-from irt_stan.spec import ItemRule
+from irt_stan.spec.fit import ItemRule
 from tests.inputs import refused
 
 STEPS = np.array([0.4, -0.9, 0.5])  # they sum to 0, and are out of order

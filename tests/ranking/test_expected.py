@@ -11,7 +11,7 @@ from scipy.stats import norm
 
 from irt_stan.model.rules import on_given_scale
 from irt_stan.ranking.expected import expected_responses
-from irt_stan.spec import ItemRule
+from irt_stan.spec.fit import ItemRule
 from tests import oracle
 from tests.problems import as_parameters, simulate
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from irt_stan.errors import InputError, suggestion
 from irt_stan.responses.carla.records import MIN_SPEED, Drive
-from irt_stan.spec import Columns, Section
+from irt_stan.spec.section import Columns, Section
 
 # Bench2Drive's tick limit and a crash end a route without listing anything.
 UNFINISHED = "unfinished"

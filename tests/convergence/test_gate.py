@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from irt_stan.diagnostics.gate import judge
-from irt_stan.spec import FitSettings
+from irt_stan.convergence.gate import judge
+from irt_stan.spec.fit import FitSettings
 from tests.inputs import long_table, prepared, varied_scores
 
 SHAPE = (4, 500)

@@ -1,4 +1,4 @@
-"""Which plots a fit gets."""
+"""The report of a fit."""
 
 import plotnine as p9
 
@@ -7,14 +7,22 @@ from irt_stan.plots.pairs import pair_chances
 from irt_stan.plots.style import person_labels
 from irt_stan.plots.traces import traces
 from irt_stan.plots.wright import thresholds, wright_map
+from irt_stan.reports.contents import Page
+from irt_stan.reports.leaderboard import leaderboard
 from irt_stan.store.outputs import Outputs
 
 
-def figure_suffix(part: Outputs) -> str:
-    return f"_{part.summary['component']}" if "component" in part.summary else ""
+def page(outputs: Outputs, person_ids: bool) -> Page:
+    figures: dict[str, p9.ggplot] = {}
+    parts = []
+    for part in outputs.parts():
+        suffix = f"_{part.summary['component']}" if "component" in part.summary else ""
+        figures |= {name + suffix: plot for name, plot in _estimate_figures(part).items()}
+        parts.append(vars(part) | {"suffix": suffix, "leaderboard": leaderboard(part)})
+    return Page("fit.html", figures, {"parts": parts})
 
 
-def fit_figures(part: Outputs) -> dict[str, p9.ggplot]:
+def _estimate_figures(part: Outputs) -> dict[str, p9.ggplot]:
     tables = part.tables
     persons, items = tables["persons"], tables["items"]
     names = person_labels(persons, "theta")

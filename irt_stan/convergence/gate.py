@@ -3,11 +3,11 @@
 import numpy as np
 
 from irt_stan.arrays import Floats, Mask
-from irt_stan.diagnostics.mixing import ebfmi, mixing
+from irt_stan.convergence.mixing import ebfmi, mixing
 from irt_stan.errors import some_of
 from irt_stan.model.fit import BLOCKS, Draws, Mixing, Verdict, is_estimated, member_names
 from irt_stan.model.problem import Problem
-from irt_stan.spec import FitSettings, Gate
+from irt_stan.spec.fit import FitSettings, Gate
 
 _UNJUDGED = ("bend", "shift")  # steps show the one, and centring takes the other out
 _REMEDIES = {

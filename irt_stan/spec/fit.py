@@ -1,45 +1,28 @@
-"""run.toml as frozen, validated types. docs/run-toml.md describes every key."""
+"""The settings of one fit."""
 
-import tomllib
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from irt_stan.errors import InputError, suggestion
+from irt_stan.spec.section import (
+    Columns,
+    NotNegative,
+    Numbers,
+    Positive,
+    Section,
+    Share,
+    Spec,
+    Value,
+    Values,
+    listed,
+)
 
-SPEC_FILE = "run.toml"
 MOST_CATEGORIES = 101
 
 
-def _listed(value: object) -> object:
-    plain = value.tolist() if hasattr(value, "tolist") else value  # from NumPy or pandas
-    return plain if isinstance(plain, list | tuple) else [plain]
-
-
-type Value = bool | int | float | str
-Values = Annotated[tuple[Value, ...], BeforeValidator(_listed), Field(min_length=1)]
-Columns = Annotated[tuple[str, ...], BeforeValidator(_listed), Field(min_length=1)]
-Numbers = Annotated[tuple[float, ...], BeforeValidator(_listed), Field(min_length=1)]
-Positive = Annotated[float, Field(gt=0)]
-NotNegative = Annotated[float, Field(ge=0)]
-Share = Annotated[float, Field(gt=0, lt=1)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _refuse_unknown_keys(cls, given: Any) -> Any:
-        for key in given if isinstance(given, Mapping) else ():
-            if key not in cls.model_fields:
-                raise ValueError(f"unknown key {key!r}. {_hint(key, cls)}")
-        return given
-
-
 class DataSpec(Section):
+    heading = "[data]"
+
     path: str
     person: Columns = ("person",)
     item: Columns = ("item",)
@@ -47,11 +30,13 @@ class DataSpec(Section):
     testlet: str = "testlet"
     exposure: str = "exposure"
     censored: str = "censored"
+    target: str = "target"
+    placement: str = "placement"
     persons: str | None = None
     items: str | None = None
     keep: dict[str, Values] = {}
     drop: dict[str, Values] = {}
-    missing: Annotated[tuple[Value, ...], BeforeValidator(_listed)] = ()
+    missing: Annotated[tuple[Value, ...], BeforeValidator(listed)] = ()
     duplicates: Literal["refuse", "first", "last", "all"] = "refuse"
     min_responses_per_person: int = Field(1, ge=1)
     min_responses_per_item: int = Field(1, ge=1)
@@ -68,6 +53,8 @@ class Prior(Section):
 
 
 class ItemRule(Section):
+    heading = "[[items]]"
+
     family: str
     where: dict[str, Values] = {}
     scale: tuple[float, float] | None = None
@@ -93,6 +80,8 @@ class ItemRule(Section):
 
 
 class ModelSpec(Section):
+    heading = "[model]"
+
     structure: Literal["single", "testlet"] = "single"
     theta_sd: Positive | None = None
     testlet_sd: dict[str, NotNegative] = {}
@@ -122,6 +111,8 @@ class Gate(Section):
 
 
 class FitSettings(Section):
+    heading = "[fit]"
+
     method: Literal["hmc", "mml", "vi"] = "hmc"
     engine: Literal["auto", "marginal", "joint"] = "auto"
     seed: int = Field(1, ge=0, lt=2**31)
@@ -147,61 +138,32 @@ class LeaderboardSpec(Section):
     max_persons: int = Field(200, ge=0, le=1000)
 
 
-class RunSpec(Section):
+class DiagnosticsSpec(Section):
+    """A check raises a concern if its figure is both surprising and large."""
+
+    heading = "[diagnostics]"
+
+    simulations: int = Field(39, ge=19, le=999)
+    surprise: Positive = 3.5
+    by: Annotated[tuple[str, ...], BeforeValidator(listed)] = ()
+    min_shared: int = Field(30, ge=3)
+    large_q3: Share = 0.2
+    large_q3_excess: Share = 0.02
+    large_mean_square: float = Field(1.2, gt=1)
+    large_excess_share: Share = 0.02
+    large_bias: Positive = 0.1
+    floor_percentile: float = Field(95, gt=50, lt=100)
+
+
+class RunSpec(Spec):
     kind: Literal["fit"] = "fit"
-    label: str | None = None
     data: DataSpec
-    items: Annotated[tuple[ItemRule, ...], BeforeValidator(_listed), Field(min_length=1)]
+    items: Annotated[tuple[ItemRule, ...], BeforeValidator(listed), Field(min_length=1)]
     model: ModelSpec = ModelSpec()
     priors: Priors = Priors()
     fit: FitSettings = FitSettings()
     leaderboard: LeaderboardSpec = LeaderboardSpec()
+    diagnostics: DiagnosticsSpec = DiagnosticsSpec()
 
-
-def _hint(key: str, section: type[Section]) -> str:
-    homes: dict[str, type[Section]] = {
-        "[data]": DataSpec,
-        "[[items]]": ItemRule,
-        "[model]": ModelSpec,
-        "[fit]": FitSettings,
-        "the first lines, above every section": RunSpec,
-    }
-    for name, home in homes.items():
-        if key in home.model_fields:
-            return f"It belongs in {name}."
-    return suggestion(key, section.model_fields)
-
-
-def validated[Settings: BaseModel](
-    section: type[Settings], settings: Mapping[str, Any], source: str
-) -> Settings:
-    try:
-        return section.model_validate(settings)
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = " ".join(str(part + 1 if isinstance(part, int) else part) for part in first["loc"])
-        if first["type"] == "missing":
-            problem = "this is required, so add it"
-        elif first["type"] == "value_error":
-            problem = str(first["ctx"]["error"])
-        else:
-            problem = f"{first['msg'].replace('Input should', 'must')}, not {first['input']!r}"
-        raise InputError(": ".join(filter(None, (source, place, problem)))) from None
-
-
-def read_spec(folder: Path) -> RunSpec:
-    path = folder / SPEC_FILE
-    try:
-        settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (FileNotFoundError, NotADirectoryError):
-        raise InputError(
-            f"{folder} has no {SPEC_FILE}. Name a run's folder, or make one with `irt-stan fit`."
-        ) from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(
-            f"{path} is not valid TOML: {error}. Text needs straight quotes, paths take / and "
-            "not \\, and true and false are lower case."
-        ) from None
-    return validated(RunSpec, settings, str(path))
+    def files(self) -> list[str]:
+        return self.data.files()

@@ -5,7 +5,7 @@ import numpy as np
 from irt_stan.arrays import Floats
 from irt_stan.model.fit import BLOCKS, Draws, Verdict, is_estimated
 from irt_stan.model.problem import Problem
-from irt_stan.spec import FitSettings
+from irt_stan.spec.fit import FitSettings
 
 _COMPARED = ("theta", "difficulty", "slope", "theta_sd", "testlet_sd", "dispersion")
 

@@ -1,0 +1,1 @@
+"""Whether a sampler or an approximation has found the posterior."""

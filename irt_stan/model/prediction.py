@@ -1,0 +1,109 @@
+"""The distribution of every response at one value of the item parameters, given ability."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from irt_stan.arrays import Floats, Ints
+from irt_stan.families.likelihood import ItemValues, Likelihood, Observed
+from irt_stan.model.problem import Parameters, Problem
+
+_CHUNK = 30_000  # responses at a time, which keeps temporary arrays in the CPU's cache
+_DELTA = 0.1  # for derivatives by finite differences
+_LEAST_INFORMATION = 0.01
+_LARGEST_MOVE = 3.0
+_LEAST_VARIANCE = 1e-10
+
+
+class _Chunk(NamedTuple):
+    likelihood: Likelihood
+    rows: Ints
+    item: ItemValues
+
+
+class Predictor:
+    """Every array that it takes or gives has an entry per response of the problem."""
+
+    def __init__(self, problem: Problem, parameters: Parameters) -> None:
+        values = problem.items.values(parameters)
+        self._slope = values.slope[problem.item]
+        self._exposure = problem.observed.exposure
+        self._chunks = [
+            _Chunk(likelihood, part, values.take(problem.item[part]))
+            for likelihood, rows in problem.by_likelihood()
+            for part in np.array_split(rows, 1 + len(rows) // _CHUNK)
+        ]
+
+    def _each(self, count: int, compute: Callable[[_Chunk], Floats | tuple[Floats, ...]]) -> Floats:
+        result = np.empty((count, len(self._slope)))
+        for chunk in self._chunks:
+            result[:, chunk.rows] = compute(chunk)
+        return result
+
+    def _eta_per_exposure(self, chunk: _Chunk, ability: Floats) -> Floats:
+        """Only counts have an exposure other than 1, and it shifts their eta."""
+        exposure = np.broadcast_to(self._exposure, ability.shape)[chunk.rows]
+        return chunk.item.eta(ability[chunk.rows]) - np.log(exposure)
+
+    def log_density(self, observed: Observed, ability: Floats) -> Floats:
+        return self._each(
+            1,
+            lambda c: c.likelihood.log_density(
+                observed.take(c.rows), c.item.eta(ability[c.rows]), c.item
+            ),
+        )[0]
+
+    def on_residual_scale(self, value: Floats) -> Floats:
+        return self._each(1, lambda c: c.likelihood.on_residual_scale(value[c.rows]))[0]
+
+    def moments(self, ability: Floats) -> tuple[Floats, Floats]:
+        """Mean and variance on the residual scale."""
+        mean, variance = self._each(
+            2, lambda c: c.likelihood.moments(self._eta_per_exposure(c, ability), c.item)
+        )
+        return mean, np.maximum(variance, _LEAST_VARIANCE, out=variance)
+
+    def cdf(self, value: Floats, ability: Floats) -> tuple[Floats, Floats]:
+        """P(X < value) and P(X <= value)."""
+        below, up_to = self._each(
+            2, lambda c: c.likelihood.cdf(value[c.rows], self._eta_per_exposure(c, ability), c.item)
+        )
+        return below, up_to
+
+    def simulate(self, rng: np.random.Generator, ability: Floats) -> Observed:
+        """At the problem's exposures, clipped as its responses are, and never censored."""
+
+        def draw(c: _Chunk) -> Floats:
+            eta = self._eta_per_exposure(c, ability)
+            return c.likelihood.clipped(c.likelihood.simulate(rng, eta, c.item).value)
+
+        return Observed(self._each(1, draw)[0], self._exposure)
+
+    def uncensored(self, rng: np.random.Generator, observed: Observed, ability: Floats) -> Observed:
+        """With each censored response drawn from beyond its bound."""
+        value = self._each(
+            1,
+            lambda c: c.likelihood.uncensored(
+                rng, observed.take(c.rows), c.item.eta(ability[c.rows]), c.item
+            ),
+        )[0]
+        return Observed(value, observed.exposure)
+
+    def linearise(self, observed: Observed, ability: Floats) -> tuple[Floats, Floats]:
+        """Each response as a Normal observation of ability: its offset, and its precision."""
+
+        def newton(c: _Chunk) -> tuple[Floats, Floats]:
+            own, eta = observed.take(c.rows), c.item.eta(ability[c.rows])
+            low, mid, high = (
+                c.likelihood.log_density(own, eta + d, c.item) for d in (-_DELTA, 0, _DELTA)
+            )
+            weight = np.maximum((2 * mid - low - high) / _DELTA**2, _LEAST_INFORMATION)
+            weight = np.maximum(weight, c.likelihood.least_information(own, eta, c.item))
+            # A large move is honest for a surprising response, so it is bounded only loosely.
+            bound = _LARGEST_MOVE / np.minimum(weight, 1)
+            move = np.clip((high - low) / (2 * _DELTA) / weight, -bound, bound)
+            return move / c.item.slope, weight * c.item.slope**2
+
+        move, precision = self._each(2, newton)
+        return move, precision

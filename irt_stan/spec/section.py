@@ -1,0 +1,85 @@
+"""What every part of a run.toml shares: types, the refusal of unknown keys, and messages."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from irt_stan.errors import InputError, suggestion
+
+
+def listed(value: object) -> object:
+    plain = value.tolist() if hasattr(value, "tolist") else value  # from NumPy or pandas
+    return plain if isinstance(plain, list | tuple) else [plain]
+
+
+type Value = bool | int | float | str
+Values = Annotated[tuple[Value, ...], BeforeValidator(listed), Field(min_length=1)]
+Columns = Annotated[tuple[str, ...], BeforeValidator(listed), Field(min_length=1)]
+Numbers = Annotated[tuple[float, ...], BeforeValidator(listed), Field(min_length=1)]
+Positive = Annotated[float, Field(gt=0)]
+NotNegative = Annotated[float, Field(ge=0)]
+Share = Annotated[float, Field(gt=0, lt=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+    heading: ClassVar[str | None] = None  # where a key that strays from it is sent back to
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        for key in given if isinstance(given, Mapping) else ():
+            if key not in cls.model_fields:
+                raise ValueError(f"unknown key {key!r}. {_hint(key, cls)}")
+        return given
+
+
+class ReportSpec(Section):
+    """It changes only the page, so changing it never repeats a fit."""
+
+    heading = "[report]"
+
+    person_ids: bool = True
+
+
+class Spec(Section):
+    """The top level of a run.toml, of any kind. Paths are relative to the run's folder."""
+
+    heading = "the first lines, above every section"
+
+    kind: str
+    label: str | None = None
+    report: ReportSpec = ReportSpec()
+
+    def files(self) -> list[str]:
+        """The tables that it reads."""
+        return []
+
+    def runs(self) -> list[str]:
+        """The finished runs that it reads."""
+        return []
+
+
+def _hint(key: str, section: type[Section]) -> str:
+    for home in Section.__subclasses__():
+        if home.heading and key in home.model_fields:
+            return f"It belongs in {home.heading}."
+    return suggestion(key, section.model_fields)
+
+
+def validated[Settings: BaseModel](
+    section: type[Settings], settings: Mapping[str, Any], source: str
+) -> Settings:
+    try:
+        return section.model_validate(settings)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = " ".join(str(part + 1 if isinstance(part, int) else part) for part in first["loc"])
+        if first["type"] == "missing":
+            problem = "this is required, so add it"
+        elif first["type"] == "value_error":
+            problem = str(first["ctx"]["error"])
+        else:
+            problem = f"{first['msg'].replace('Input should', 'must')}, not {first['input']!r}"
+        raise InputError(": ".join(filter(None, (source, place, problem)))) from None
