@@ -31,6 +31,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _finished(result: "irt_stan.Run") -> int:
     print(f"{'Converged' if result.converged else 'NOT converged'}. Report: {result.report_path}")
+    if concerns := result.summary.get("concerns"):
+        print(f"It raises concerns about {', '.join(concerns)}.")
     return DONE if result.converged else NOT_CONVERGED
 
 

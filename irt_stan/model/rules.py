@@ -83,6 +83,14 @@ def on_given_scale(value: Floats, rule: ItemRule) -> Floats:
     return low + (high - low) * (value + (rule.lowest or 0))
 
 
+def as_proportion(raw: Floats, rule: ItemRule) -> Floats:
+    """Responses from 0 to 1 before any clipping or cuts, or NaN if they are of another kind."""
+    is_cut_share = rule.cuts and (rule.scale or 0 < rule.cuts[0] <= rule.cuts[-1] < 1)
+    if is_cut_share or "boundary" in family_named(rule.family).likelihood.options:
+        return _scaled(raw, rule)
+    return np.full(len(raw), np.nan)
+
+
 def _companion(responses: Responses, likelihoods: list[Likelihood], name: str) -> Floats:
     """A column's values where the likelihood takes it, and its default elsewhere."""
     default, is_valid, need = _COMPANIONS[name]

@@ -1,25 +1,65 @@
 """The report of a fit."""
 
+import numpy as np
+import pandas as pd
 import plotnine as p9
 
+from irt_stan.plots.diagnostics import eigenvalues, mean_squares, signed_error
 from irt_stan.plots.estimates import MOST_LABELLED, intervals
+from irt_stan.plots.graphs import connectivity_graph
 from irt_stan.plots.pairs import pair_chances
+from irt_stan.plots.predictive import predictive_figures
 from irt_stan.plots.style import person_labels
 from irt_stan.plots.traces import traces
 from irt_stan.plots.wright import thresholds, wright_map
+from irt_stan.reports.anonymous import without_person_ids
 from irt_stan.reports.contents import Page
 from irt_stan.reports.leaderboard import leaderboard
+from irt_stan.reports.verdict import verdict
 from irt_stan.store.outputs import Outputs
 
 
 def page(outputs: Outputs, person_ids: bool) -> Page:
-    figures: dict[str, p9.ggplot] = {}
-    parts = []
+    outputs = outputs if person_ids else without_person_ids(outputs)
+    tables, figures, parts = outputs.tables, _graph_figures(outputs), []
     for part in outputs.parts():
         suffix = f"_{part.summary['component']}" if "component" in part.summary else ""
-        figures |= {name + suffix: plot for name, plot in _estimate_figures(part).items()}
-        parts.append(vars(part) | {"suffix": suffix, "leaderboard": leaderboard(part)})
-    return Page("fit.html", figures, {"parts": parts})
+        own = _estimate_figures(part) | _diagnostic_figures(part)
+        figures |= {name + suffix: plot for name, plot in own.items()}
+        more = {"suffix": suffix, "leaderboard": leaderboard(part), "worst": _worst_first(part)}
+        parts.append(vars(part) | more)
+    opening = verdict(tables["checks"]) if "checks" in tables else None
+    context = {"run": outputs.summary, "data": tables, "parts": parts, "verdict": opening}
+    return Page("fit.html", figures, context)
+
+
+def _worst_first(part: Outputs) -> dict[str, pd.DataFrame]:
+    return {
+        name: table.iloc[np.lexsort((-table["misfit_z"], table["flag"] == ""))]
+        for name, table in part.tables.items()
+        if name in ("person_fit", "item_fit")
+    }
+
+
+def _graph_figures(outputs: Outputs) -> dict[str, p9.ggplot]:
+    if "graph_nodes" not in outputs.tables:
+        return {}
+    nodes, links = outputs.tables["graph_nodes"], outputs.tables["graph_links"]
+    return {
+        f"linked_{side}": connectivity_graph(own, links[links["graph"] == side])
+        for side, own in nodes.groupby("graph")
+    }
+
+
+def _diagnostic_figures(part: Outputs) -> dict[str, p9.ggplot]:
+    tables = part.tables
+    figures = predictive_figures(tables)
+    if "person_fit" in tables:
+        figures["mean_squares"] = mean_squares(tables["person_fit"], tables["item_fit"])
+    for name, make in (("eigenvalues", eigenvalues), ("signed_error", signed_error)):
+        if name in tables:
+            figures[name] = make(tables[name])
+    return figures
 
 
 def _estimate_figures(part: Outputs) -> dict[str, p9.ggplot]:

@@ -41,9 +41,13 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"number": _number}
+    environment.filters |= {"number": _number, "listed": _listed}
     environment.tests["numeric"] = pd.api.types.is_numeric_dtype
     return environment
+
+
+def _listed(words: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def _number(value: float | None, digits: int = 2) -> str:

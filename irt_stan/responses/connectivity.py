@@ -45,22 +45,28 @@ class Connectivity:
     persons: Links
 
 
-def connectivity(responses: Responses) -> Connectivity:
+def answered(responses: Responses) -> sparse.csr_array:
+    """Persons by items, with 1 where there is a response."""
     shape = len(responses.persons), len(responses.items)
     ones = np.ones(len(responses.rows), dtype=np.float32)
-    answered = sparse.csr_array((ones, (responses.person, responses.item)), shape=shape)
-    answered.data[:] = 1
-    bipartite = sparse.block_array([[None, answered], [answered.T, None]])
+    incidence = sparse.csr_array((ones, (responses.person, responses.item)), shape=shape)
+    incidence.data[:] = 1
+    return incidence
+
+
+def connectivity(responses: Responses) -> Connectivity:
+    incidence = answered(responses)
+    bipartite = sparse.block_array([[None, incidence], [incidence.T, None]])
     found = connected_components(bipartite, directed=False)[1]
     sizes = np.bincount(found[responses.person], minlength=found.max() + 1)
     number = np.where(sizes > 0, np.argsort(np.argsort(-sizes, kind="stable")), -1)[found]
-    persons, items = number[: shape[0]], number[shape[0] :]
+    persons, items = np.split(number, [len(responses.persons)])
     return Connectivity(
         n_components=int(items.max()) + 1,
         person_component=persons,
         item_component=items,
-        items=_links(sparse.csr_array(answered.T), items),
-        persons=_links(answered, persons),
+        items=_links(sparse.csr_array(incidence.T), items),
+        persons=_links(incidence, persons),
     )
 
 

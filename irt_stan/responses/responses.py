@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from irt_stan.errors import InputError, suggestion
 from irt_stan.responses.table import find_column
+from irt_stan.responses.values import absent
 from irt_stan.spec.fit import DataSpec
 
 
@@ -58,6 +59,13 @@ class Responses:
                 f"table has. {suggestion(name, self.items.columns)}"
             )
         return self.items[found]
+
+    def testlets(self) -> pd.Series | None:
+        """Each item's testlet or NaN, if the data say, whether or not a model is to use them."""
+        found = find_column(self.items, self.spec.testlet)
+        if found is None or absent(self.items[found]).all():
+            return None
+        return self.items[found].mask(absent(self.items[found]))
 
     def of_persons(self, chosen: NDArray[np.bool_]) -> Self:
         """These persons alone, and the items that they answered."""

@@ -1,10 +1,9 @@
 """Everything that a run saves, from its fits: one, or one per component."""
 
-from dataclasses import replace
-
 import pandas as pd
 import xarray as xr
 
+from irt_stan.diagnostics.graphs import graph_tables, linkage_finding
 from irt_stan.model.build import Prepared
 from irt_stan.model.fit import Fit
 from irt_stan.responses.connectivity import Connectivity
@@ -12,6 +11,7 @@ from irt_stan.responses.responses import Responses
 from irt_stan.results.convergence_tables import convergence_tables
 from irt_stan.results.data_tables import connectivity_table, rows_table
 from irt_stan.results.estimate_tables import estimate_tables
+from irt_stan.results.fit_tables import fit_tables
 from irt_stan.results.leaderboard_tables import leaderboard_tables, units
 from irt_stan.results.posterior import posterior_groups
 from irt_stan.results.summary import components_summary, fit_summary
@@ -22,7 +22,7 @@ from irt_stan.store.outputs import Outputs
 def assemble(
     spec: RunSpec, responses: Responses, links: Connectivity, fits: list[tuple[Prepared, Fit]]
 ) -> tuple[Outputs, xr.DataTree]:
-    parts = [_outputs(prepared, fit, spec) for prepared, fit in fits]
+    parts = [_outputs(prepared, fit, spec, links) for prepared, fit in fits]
     if len(fits) == 1:
         outputs, groups = parts[0], posterior_groups(fits[0][1])
     else:
@@ -35,13 +35,17 @@ def assemble(
     about_data = {
         "rows": rows_table(responses, len(responses.rows) - outputs.summary["n_responses"]),
         "connectivity": connectivity_table(responses, links),
-    }
-    return replace(outputs, tables=outputs.tables | about_data), xr.DataTree.from_dict(groups)
+    } | graph_tables(responses, links)
+    checks = outputs.tables["checks"]
+    concerns = list(checks["check"][checks["status"] == "concern"].unique())
+    outputs = Outputs(outputs.summary | {"concerns": concerns}, outputs.tables | about_data)
+    return outputs, xr.DataTree.from_dict(groups)
 
 
-def _outputs(prepared: Prepared, fit: Fit, spec: RunSpec) -> Outputs:
+def _outputs(prepared: Prepared, fit: Fit, spec: RunSpec, links: Connectivity) -> Outputs:
     tables = estimate_tables(prepared, fit) | convergence_tables(fit)
     tables |= leaderboard_tables(prepared, fit, spec, tables["items"])
+    tables |= fit_tables(prepared, fit, spec, linkage_finding(links))
     return Outputs(fit_summary(prepared, fit, spec) | {"units": units(fit, spec)}, tables)
 
 

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from irt_stan.diagnostics.groups import attribute
 from irt_stan.errors import InputError
 from irt_stan.model.build import Prepared, prepare
 from irt_stan.responses.connectivity import Connectivity
@@ -19,6 +20,8 @@ def prepare_parts(
     responses: Responses, links: Connectivity, spec: RunSpec
 ) -> tuple[list[Prepared], list[str]]:
     """What to fit, which is more than one problem only for `disconnected = "separate"`."""
+    for name in spec.diagnostics.by:  # now, and not after an hour of sampling
+        attribute(responses, name)
     if links.n_components == 1:
         return [prepare(responses, spec)], []
     choice = spec.model.disconnected

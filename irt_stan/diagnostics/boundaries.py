@@ -1,0 +1,71 @@
+"""The boundary audit: how many responses are exactly 0 or 1, and how many the model expects."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from irt_stan.arrays import Floats
+from irt_stan.diagnostics.evidence import Evidence
+from irt_stan.diagnostics.findings import Diagnosis, Finding
+from irt_stan.diagnostics.shapes import inflation_advice
+
+_CHECK = "boundaries"
+
+
+def boundary_audit(evidence: Evidence, share: Floats, groups: dict[str, pd.Series]) -> Diagnosis:
+    """`share` is each response from 0 to 1 before clipping or cuts, or NaN if it is no proportion.
+
+    A count has a share at 0 only. Under clipping, the expected share is all at or beyond a bound.
+    """
+    value = evidence.observed.value
+    columns = {f"at_{end}": np.where(np.isnan(share), np.nan, share == end) for end in (0, 1)}
+    columns |= {
+        name: np.full(len(value), np.nan) for name in ("clipped", "expected_at_0", "expected_at_1")
+    }
+    findings: list[Finding] = []
+    for end in (0, 1):
+        panels = [panel for panel in evidence.panels if end in panel.likelihood.ends]
+        at_end = value.copy()
+        for panel in panels:
+            at_end[panel.rows] = panel.likelihood.ends[end]
+        below, up_to = (
+            evidence.predictor.cdf(at_end, evidence.ability) if panels else (value, value)
+        )
+        for _, likelihood, rows in panels:
+            columns[f"expected_at_{end}"][rows] = (up_to - below)[rows]
+            if likelihood.top is None:
+                columns[f"at_{end}"][rows] = value[rows] == end
+            elif not likelihood.inflated:
+                columns["clipped"][rows] = value[rows] != share[rows]
+    audited = pd.DataFrame(columns).dropna(how="all")
+    if audited.empty:
+        return Diagnosis({}, [])
+    findings += _findings(evidence, audited)
+    parts = []
+    for by, level in groups.items():
+        grouped = audited.groupby(level, observed=True)
+        table = pd.concat([grouped.size().rename("n"), grouped.mean()], axis=1)
+        parts.append(
+            table.rename_axis("level").reset_index().astype({"level": "str"}).assign(by=by)
+        )
+    table = pd.concat(parts, ignore_index=True)
+    return Diagnosis({"boundaries": table[["by", *table.columns.drop("by")]]}, findings)
+
+
+def _findings(evidence: Evidence, audited: pd.DataFrame) -> Iterator[Finding]:
+    settings = evidence.settings
+    for panel in (panel for panel in evidence.panels if panel.likelihood.ends):
+        texts = {}
+        for end, at in panel.likelihood.ends.items():
+            chance = audited[f"expected_at_{end}"].reindex(panel.rows).to_numpy()
+            seen = evidence.observed.value[panel.rows] == at
+            z = (seen.sum() - chance.sum()) / np.sqrt(1 + chance @ (1 - chance))
+            large = seen.mean() - chance.mean() >= settings.large_excess_share
+            text = f"{seen.mean():.1%} are at {end}, where the model expects {chance.mean():.1%}"
+            texts[text] = z > settings.surprise and large
+        if excess := [text for text in texts if texts[text]]:
+            text = f"Responses pile up at a boundary: {'; '.join(excess)}."
+            yield Finding(_CHECK, panel.name, "concern", text, inflation_advice(panel))
+        else:
+            yield Finding(_CHECK, panel.name, "ok", f"Of the responses, {'; '.join(texts)}.")

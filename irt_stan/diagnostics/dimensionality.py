@@ -1,0 +1,115 @@
+"""Missed skills: eigenvalues of the residual correlations of a single-trait fit."""
+
+import numpy as np
+import pandas as pd
+from scipy import linalg
+
+from irt_stan.arrays import Floats, Ints, sum_by
+from irt_stan.diagnostics.evidence import Evidence
+from irt_stan.diagnostics.findings import Diagnosis, Finding, counted
+from irt_stan.diagnostics.single_trait import refitted_ability
+from irt_stan.diagnostics.wide import Wide
+from irt_stan.errors import some_of
+from irt_stan.families.likelihood import Observed
+
+_CHECK = "dimensionality"
+_MOST_EIGENVALUES = 10
+_FEWEST_COLUMNS = 4
+_NARROW_MARGIN = 1.05
+
+
+class Correlations:
+    """Between columns. A missing residual counts as 0, so that thin overlaps weigh little."""
+
+    def __init__(self, row: Ints, column: Ints, least: int) -> None:
+        self._column, self.wide = column, Wide(row, column, least)
+
+    def matrix(self, residual: Floats) -> Floats:
+        mean = sum_by(self._column, residual, 0) / np.bincount(self._column)
+        products = self.wide.gram(residual - mean[self._column])
+        scale = np.sqrt(np.maximum(np.diag(products), 1e-30))
+        return products / np.outer(scale, scale)
+
+    def eigenvalues(self, residual: Floats) -> Floats:
+        return linalg.eigvalsh(self.matrix(residual))[::-1][:_MOST_EIGENVALUES]
+
+
+def dimensionality(evidence: Evidence) -> Diagnosis:
+    problem, settings = evidence.problem, evidence.settings
+    of_items = len(problem.items.names) <= len(problem.persons)
+    side, names = ("item", problem.items.names) if of_items else ("person", problem.persons)
+    row, column = (problem.person, problem.item)[:: 1 if of_items else -1]
+    correlations = Correlations(row, column, settings.min_shared)
+    if len(correlations.wide.columns) < _FEWEST_COLUMNS:
+        why = f"It takes {_FEWEST_COLUMNS} {side}s with {settings.min_shared} responses each."
+        return Diagnosis({}, [Finding(_CHECK, "", "not checked", why)])
+
+    residual = single_trait_residuals(evidence, evidence.observed)
+    rng = evidence.rng(_CHECK)
+    floors = {
+        "permuted_floor": (_permuted(evidence, residual, rng) for _ in range(settings.simulations)),
+        "simulated_floor": (
+            single_trait_residuals(evidence, _simulated(evidence, rng))
+            for _ in range(settings.simulations)
+        ),
+    }
+    table = pd.DataFrame({"eigenvalue": correlations.eigenvalues(residual)})
+    for name, cases in floors.items():
+        values = [correlations.eigenvalues(case) for case in cases]
+        # This definition is exceeded at just the stated rate, however few the simulations.
+        table[name] = np.percentile(values, settings.floor_percentile, axis=0, method="weibull")
+    table.insert(0, "number", np.arange(1, len(table) + 1))
+    table["missed_skill"] = (table["eigenvalue"] > table["simulated_floor"]).cumprod().astype(int)
+
+    strength, directions = linalg.eigh(correlations.matrix(residual))
+    loading = directions[:, -1] * np.sqrt(strength[-1])
+    loading *= np.sign(loading[np.abs(loading).argmax()])
+    contrast = pd.DataFrame({side: np.array(names)[correlations.wide.columns], "loading": loading})
+    contrast = contrast.sort_values("loading", ascending=False, kind="stable")
+    finding = _finding(table, contrast, bool(problem.structure.testlets))
+    return Diagnosis({"eigenvalues": table.assign(of=f"{side}s"), "contrast": contrast}, [finding])
+
+
+def single_trait_residuals(evidence: Evidence, responses: Observed) -> Floats:
+    """In units of each item's typical SD, so that no item rules the persons' correlations."""
+    item = evidence.problem.item
+    mean, variance = evidence.predictor.moments(refitted_ability(evidence, responses))
+    typical = np.sqrt(sum_by(item, variance, 0) / np.bincount(item))
+    return (evidence.predictor.on_residual_scale(responses.value) - mean) / typical[item]
+
+
+def _simulated(evidence: Evidence, rng: np.random.Generator) -> Observed:
+    """With new testlet effects, since those drawn have soaked up any skill that was missed."""
+    problem, state = evidence.problem, evidence.state
+    effects = rng.normal(0, state.parameters.testlet_sd[problem.effects.testlet])
+    return evidence.predictor.simulate(rng, problem.ability(state.theta, effects))
+
+
+def _permuted(evidence: Evidence, residual: Floats, rng: np.random.Generator) -> Floats:
+    permuted = residual.copy()
+    for rows in evidence.rows_by_item:
+        permuted[rows] = rng.permutation(residual[rows])
+    return permuted
+
+
+def _finding(table: pd.DataFrame, contrast: pd.DataFrame, has_testlets: bool) -> Finding:
+    first, floor = table.iloc[0][["eigenvalue", "simulated_floor"]]
+    style = ".3f" if abs(first - floor) < 0.02 else ".2f"
+    figures = f"the first residual eigenvalue is {first:{style}}, and its floor {floor:{style}}."
+    beyond = " beyond the testlets" if has_testlets else ""
+    count = int(table["missed_skill"].sum())
+    if not count:
+        return Finding(_CHECK, "", "ok", f"There is no sign of a second skill{beyond}: {figures}")
+    skills = ("at least " if count == len(table) else "") + counted(count, "skill")
+    text = f"The model misses {skills}{beyond}: {figures}"
+    if first < _NARROW_MARGIN * floor:
+        text = f"The model may miss {skills}{beyond}, though this may be chance: {figures}"
+    if "item" not in contrast:
+        text += " Some persons share strengths and weaknesses that others lack."
+        advice = "Their order may depend on the mix of items. Fit each kind of item apart to see."
+        return Finding(_CHECK, "", "concern", text, advice)
+    high, low = (contrast["item"][sign * contrast["loading"] > 0] for sign in (1, -1))
+    text += f" The strongest sets items like {some_of(high[:3])} against "
+    text += f"{some_of(low[::-1][:3]) or 'the rest'}."
+    advice = "If these are distinct skills, score them apart; if they share a task, use testlets."
+    return Finding(_CHECK, "", "concern", text, advice)

@@ -1,0 +1,37 @@
+"""What a diagnostic gives: tables, and what they mean in words."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from irt_stan.arrays import Floats
+
+
+class Finding(NamedTuple):
+    """`of` names the items that it is about, if not all. No finding names a person."""
+
+    check: str
+    of: str
+    status: Literal["ok", "concern", "not checked"]
+    finding: str
+    advice: str = ""
+
+
+class Diagnosis(NamedTuple):
+    tables: dict[str, pd.DataFrame]
+    findings: list[Finding]
+
+
+def surprise(observed: float, simulated: Floats) -> float:
+    """By how many of their SDs a figure exceeds its simulated values."""
+    return float((observed - simulated.mean()) / (simulated.std(ddof=1) + 1e-12))
+
+
+def ratio(part: Floats, whole: Floats) -> Floats:
+    """Empty where there is nothing to divide by."""
+    return part / np.where(whole > 0, whole, np.nan)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

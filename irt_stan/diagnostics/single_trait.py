@@ -1,0 +1,48 @@
+"""A quick refit with one ability per person, for checks that must repeat it on simulated data."""
+
+import numpy as np
+
+from irt_stan.arrays import Floats, sum_by
+from irt_stan.diagnostics.evidence import Evidence
+from irt_stan.families.likelihood import Observed
+
+_NEWTON_STEPS = 3  # from a posterior draw, which is already close
+_SWEEPS = 2
+_LEAST_VARIANCE = 0.01
+
+
+def refitted_ability(evidence: Evidence, responses: Observed) -> Floats:
+    """Each response's ability at the mode of theta, less the change in its item's difficulty.
+
+    Slopes, steps and dispersions stay as drawn, and testlet effects are left out.
+    """
+    problem, drawn = evidence.problem, evidence.state.parameters
+    person, item, rule = problem.person, problem.item, problem.items.rule
+    deviation = drawn.difficulty - (sum_by(rule, drawn.difficulty, 0) / np.bincount(rule))[rule]
+    variance = (sum_by(rule, deviation**2, 0) + 1) / np.bincount(rule)
+    item_prior, theta_prior = 1 / variance[rule], _theta_precision(evidence)
+    theta, harder = evidence.state.theta, np.zeros(len(rule))
+    for _ in range(_NEWTON_STEPS):
+        ability = theta[person] - harder[item]
+        move, weight = evidence.predictor.linearise(responses, ability)
+        seen = ability + move
+        of_person, of_item = sum_by(person, weight, 0), sum_by(item, weight, 0)
+        for _ in range(_SWEEPS):
+            theta = sum_by(person, weight * (seen + harder[item]), 0) / (of_person + theta_prior)
+            pull = sum_by(item, weight * (theta[person] - seen), 0) - item_prior * deviation
+            harder = pull / (of_item + item_prior)
+    return theta[person] - harder[item]
+
+
+def ability_from_other_items(evidence: Evidence) -> Floats:
+    """For each response, its person's ability estimated without it."""
+    person = evidence.problem.person
+    ability = refitted_ability(evidence, evidence.observed)
+    move, weight = evidence.predictor.linearise(evidence.observed, ability)
+    seen = weight * (ability + move)
+    precision = sum_by(person, weight, 0)[person] - weight + _theta_precision(evidence)
+    return (sum_by(person, seen, 0)[person] - seen) / precision
+
+
+def _theta_precision(evidence: Evidence) -> float:
+    return 1 / max(evidence.state.parameters.theta_sd**2, _LEAST_VARIANCE)

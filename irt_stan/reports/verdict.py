@@ -1,0 +1,47 @@
+"""The findings of the checks, gathered into the few sentences that open a report."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+# What is wrong with the data or the structure also upsets the checks after it.
+_CAUSES_FIRST = (
+    *("common scale", "item direction", "count variance", "boundaries", "local independence"),
+    *("dimensionality", "precision", "distribution", "calibration", "item fit", "person fit"),
+)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`concerns` pairs what was found with what to try. The rest are names of checks."""
+
+    concerns: list[tuple[str, str]]
+    passed: list[str]
+    not_checked: list[str]
+
+
+def verdict(checks: pd.DataFrame) -> Verdict:
+    where = checks["of"] if checks["of"].nunique() > 2 else pd.Series("", checks.index)
+    if "component" in checks:
+        part = ("Part " + checks["component"].astype("str")).mask(checks["check"] == "common scale")
+        where = (part.fillna("") + ", " + where).str.strip(", ")
+    checks = checks.assign(where=where)
+    order = {name: number for number, name in enumerate(_CAUSES_FIRST)}
+    raised = checks[checks["status"] == "concern"].drop_duplicates(["check", "where"])
+    raised = raised.sort_values("check", key=lambda c: c.map(order), kind="stable")
+    concerns: list[tuple[str, str]] = []
+    for _, own in raised.groupby("check", sort=False):
+        first, others = own.iloc[0], "; ".join(own["where"].iloc[1:])
+        text = f"{first['where']}: {first['finding']}" if first["where"] else first["finding"]
+        repeated = any(first["advice"] == advice for _, advice in concerns)
+        concerns.append(
+            (text + f" Likewise {others}." * bool(others), first["advice"] * (not repeated))
+        )
+
+    def named(status: str) -> list[str]:
+        everywhere = (checks["status"] == status).groupby(checks["check"]).transform("all")
+        own = checks[checks["status"] == status]
+        partly = ~everywhere[own.index] & (own["where"] != "")
+        return list((own["check"] + (" (" + own["where"] + ")").where(partly, "")).unique())
+
+    return Verdict(concerns, named("ok"), named("not checked"))

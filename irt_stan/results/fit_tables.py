@@ -1,0 +1,24 @@
+"""The diagnostics as users get them: with ids, and their findings in one table."""
+
+import pandas as pd
+
+from irt_stan.diagnostics.diagnose import diagnose
+from irt_stan.diagnostics.findings import Finding
+from irt_stan.model.build import Prepared
+from irt_stan.model.fit import Fit
+from irt_stan.progress import log
+from irt_stan.results.estimate_tables import person_ids, with_given
+from irt_stan.spec.fit import RunSpec
+
+
+def fit_tables(
+    prepared: Prepared, fit: Fit, spec: RunSpec, about_data: Finding
+) -> dict[str, pd.DataFrame]:
+    log.info("Checking how well the model fits")
+    tables, findings = diagnose(prepared, fit, spec)
+    ids = person_ids(prepared).iloc[prepared.persons]
+    tables["item_fit"].insert(0, "item", fit.problem.items.names)
+    return tables | {
+        "person_fit": with_given(tables["person_fit"], ids, ids[[]]),
+        "checks": pd.DataFrame([about_data, *findings]),
+    }
