@@ -1,0 +1,38 @@
+"""The report of a recovery study."""
+
+import pandas as pd
+
+from irt_stan.model.fit import BLOCKS
+from irt_stan.plots.predictive import predictive_figures
+from irt_stan.plots.recovery import rank_histograms, true_against_estimated
+from irt_stan.reports.contents import Page
+from irt_stan.store.outputs import Outputs
+
+_TITLES = {name: block.title.removeprefix("the ") for name, block in BLOCKS.items()}
+_TITLES["log_lik"] = "log likelihood"
+
+
+def page(outputs: Outputs, person_ids: bool) -> Page:
+    tables = outputs.tables
+    own = ("estimates", "recovery", "calibration", "rank_histograms")
+    titled = {name: _titled(tables[name]) for name in own if name in tables}
+    figures = predictive_figures(tables)
+    if "estimates" in titled:
+        estimates = titled["estimates"]
+        usable = estimates[estimates["status"] == "ok"]
+        figures["true_against_estimated"] = true_against_estimated(
+            usable if len(usable) else estimates
+        )
+    if "rank_histograms" in titled:
+        figures["rank_histograms"] = rank_histograms(titled["rank_histograms"])
+    # The reason that a refit did not converge may name persons.
+    replicates = tables["replicates"].drop(columns=[] if person_ids else "reason")
+    context = {
+        "tables": tables | titled | {"replicates": replicates},
+        "part": {"suffix": ""},
+    }
+    return Page("recovery.html", figures, context)
+
+
+def _titled(table: pd.DataFrame) -> pd.DataFrame:
+    return table.assign(parameter=table["parameter"].map(_TITLES))
