@@ -4,7 +4,7 @@ BIN := .venv/bin
 UV := .tools/bin/uv
 RUNS := $(patsubst runs/%/run.toml,%,$(wildcard runs/*/run.toml))
 
-.PHONY: help env test lint lock bench bench-shapes reports $(RUNS)
+.PHONY: help env test lint lock bench bench-shapes calibrate reports $(RUNS)
 .DELETE_ON_ERROR:
 
 help:
@@ -15,6 +15,7 @@ help:
 	@echo "make reports   rebuild the report of every finished run"
 	@echo "make bench     time the full-size battery against a textbook Stan model"
 	@echo "make bench-shapes  fit few persons by many items, on both engines"
+	@echo "make calibrate  test every family on both engines by simulation-based calibration"
 	@echo "make env       only set up .venv"
 	@echo "make lock      renew requirements.lock from pyproject.toml"
 
@@ -69,6 +70,9 @@ bench: env
 
 bench-shapes: env
 	$(BIN)/python -m benchmarks.shapes
+
+calibrate: env
+	$(BIN)/python -m benchmarks.calibrate
 
 # An example run makes its data with the irt-stan command in its make-data.txt.
 runs/%/responses.csv: runs/%/make-data.txt | env
