@@ -5,27 +5,24 @@ The exit status is 1 if a target is missed.
 """
 
 import argparse
-import contextlib
 import json
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import pandas as pd
-import psutil
 
 from benchmarks import textbook
-from benchmarks.simulator import simulate
+from benchmarks.measure import COMMAND, measure_run
+from benchmarks.simulator import Battery, simulate
 
 MOST_GRADIENTS = 12_000
 MOST_BYTES = 2e9
+MOST_ADDED = 0.25
+MOST_PAGE_BYTES = 5e6
 COVERAGE = (0.93, 0.97)
 
-_COMMAND = Path(sys.executable).with_name("irt-stan")
-_NOT_CONVERGED = 3  # the command's exit status, with every output written
-_POLL_SECONDS = 0.2
 _SPEC = """\
 [data]
 path = "responses.csv"
@@ -43,17 +40,22 @@ structure = "testlet"
 """
 
 
-def benchmark(folder: Path, seed: int) -> bool:
-    """Prints each figure beside its target, and tells whether all are met."""
-    responses, theta = simulate(seed)
+def write_battery(folder: Path, seed: int, n_persons: int = 5065) -> Battery:
+    responses, theta = battery = simulate(seed, n_persons)
     folder.mkdir(parents=True, exist_ok=True)
     responses.to_csv(folder / "responses.csv", index=False, float_format="%g")
     (folder / "run.toml").write_text(_SPEC, encoding="utf-8")
     print(f"{len(theta):,} persons, {len(responses):,} responses", flush=True)
+    return battery
 
-    subprocess.run([_COMMAND, "setup", "marginal"], check=True)
+
+def benchmark(folder: Path, seed: int) -> bool:
+    """Prints each figure beside its target, and tells whether all are met."""
+    responses, theta = write_battery(folder, seed)
+    subprocess.run([COMMAND, "setup", "marginal"], check=True)
     gradient = textbook.seconds_per_gradient(responses, folder)
-    seconds, peak = _measured([_COMMAND, "run", folder, "--force"])
+    seconds, peak, after_fit, _ = measure_run(folder)
+    added, page = after_fit / (seconds - after_fit), (folder / "out" / "report.html").stat().st_size
     summary = json.loads((folder / "out" / "summary.json").read_text(encoding="utf-8"))
     persons = pd.read_csv(folder / "out" / "persons.csv", index_col="person").loc[theta.index]
     covered = (theta - theta.mean()).between(persons["lower"], persons["upper"]).mean()
@@ -63,6 +65,8 @@ def benchmark(folder: Path, seed: int) -> bool:
     checks = {
         f"time: {ratio:,.0f} gradients (at most {MOST_GRADIENTS:,})": ratio <= MOST_GRADIENTS,
         f"peak memory: {peak / 1e9:.2f} GB (under {MOST_BYTES / 1e9:g})": peak < MOST_BYTES,
+        f"diagnostics and report add {added:.0%} (at most {MOST_ADDED:.0%})": added <= MOST_ADDED,
+        f"report: {page / 1e6:.1f} MB (under {MOST_PAGE_BYTES / 1e6:g})": page < MOST_PAGE_BYTES,
         f"converged: {summary['converged']}, smallest ESS {ess:.0f}": summary["converged"],
         f"true abilities covered: {covered:.1%} ({low:.0%} to {high:.0%})": low <= covered <= high,
     }
@@ -70,21 +74,6 @@ def benchmark(folder: Path, seed: int) -> bool:
     for figure, met in checks.items():
         print(f"{'ok' if met else 'MISSED':8}{figure}")
     return all(checks.values())
-
-
-def _measured(command: list[str | Path]) -> tuple[float, int]:
-    """Wall seconds, and the peak of resident memory summed over the process tree."""
-    start, peak = time.perf_counter(), 0
-    with subprocess.Popen(command) as process:
-        root = psutil.Process(process.pid)
-        while process.poll() is None:
-            with contextlib.suppress(psutil.NoSuchProcess, subprocess.TimeoutExpired):
-                tree = [root, *root.children(recursive=True)]
-                peak = max(peak, sum(member.memory_info().rss for member in tree))
-                process.wait(_POLL_SECONDS)
-    if process.returncode not in (0, _NOT_CONVERGED):
-        raise subprocess.CalledProcessError(process.returncode, command)
-    return time.perf_counter() - start, peak
 
 
 def main() -> int:

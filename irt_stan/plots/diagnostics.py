@@ -58,6 +58,7 @@ def mean_squares(persons: pd.DataFrame, items: pd.DataFrame) -> p9.ggplot:
         + p9.scale_shape_manual({"within chance": "o", "flagged": "^"})
         + p9.scale_x_log10(breaks=breaks)
         + p9.scale_y_log10(breaks=breaks)
+        + p9.guides(color=p9.guide_legend(override_aes={"size": 3.5, "alpha": 1}))
         + p9.expand_limits(x=(0.7, 1.5), y=(0.7, 1.5))
         + p9.labs(x="Infit", y="Outfit")
         + theme(3.4)

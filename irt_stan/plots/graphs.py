@@ -10,7 +10,7 @@ from irt_stan.plots.style import BLUE, as_text, theme
 def connectivity_graph(nodes: pd.DataFrame, links: pd.DataFrame) -> p9.ggplot:
     """Of items or of persons. The backbone is dark, and its weakest link is labelled."""
     place = nodes.set_index("node")[["x", "y"]]
-    links = links.join(place, on="from").join(place, on="to", rsuffix="_end")
+    links = links.join(place, on="from").join(place.add_suffix("_end"), on="to")
     noun = nodes["graph"].iloc[0]
     text = [
         f"{count:,} {noun}" if label == noun else as_text(label) + f" ({count:,})" * (count > 1)

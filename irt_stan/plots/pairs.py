@@ -37,6 +37,8 @@ def pair_chances(pairs: pd.DataFrame) -> p9.ggplot:
         + p9.theme(panel_grid_major=p9.element_blank())
     )
     if len(names) > _MOST_NUMBERED:
+        # A smooth colour bar takes megabytes of SVG.
+        plot += p9.guides(fill=p9.guide_colorbar(display="rectangles", nbin=20))
         return plot + p9.theme(axis_text=p9.element_text(size=7))
     label = p9.geom_label(p9.aes(label="text"), fill="white", size=9, label_size=0)
     return plot + label + p9.theme(legend_position="none")
