@@ -74,15 +74,19 @@ bench-shapes: env
 calibrate: env
 	$(BIN)/python -m benchmarks.calibrate
 
-# An example run makes its data with the irt-stan command in its make-data.txt.
+# An example's data come from the irt-stan command in its make-data.txt, or from its make_data.py.
 runs/%/responses.csv: runs/%/make-data.txt | env
 	$(BIN)/irt-stan $$(cat $<) --out runs/$* --force
 
-# A run needs those that its run.toml names as "../NAME".
-needed = $(foreach run,$(RUNS),$(if $(findstring "../$(run)",$(shell cat runs/$(1)/run.toml)),$(run)))
+runs/%/responses.csv: runs/%/make_data.py | env
+	$(BIN)/python $<
+
+# A run needs the runs that its run.toml names as "../NAME", and the data of "../NAME/FILE".
+mentioned = $(foreach run,$(RUNS),$(if $(findstring "../$(run)$(2),$(shell cat runs/$(1)/run.toml)),$(run)))
+data_of = $(foreach run,$(1),$(if $(wildcard runs/$(run)/make*data.*),runs/$(run)/responses.csv))
 
 define RUN_RULE
-$(1): env $(call needed,$(1)) $(if $(wildcard runs/$(1)/make-data.txt),runs/$(1)/responses.csv)
+$(1): env $(call data_of,$(1) $(call mentioned,$(1),/)) $(call mentioned,$(1),")
 	$(BIN)/irt-stan run runs/$(1)
 endef
 $(foreach run,$(RUNS),$(eval $(call RUN_RULE,$(run))))

@@ -11,6 +11,7 @@ from irt_stan.errors import FitTimeoutError, InputError, IrtStanError
 if TYPE_CHECKING:
     from irt_stan.simulation.battery import Simulated
     from irt_stan.workflow.checking import Check, check
+    from irt_stan.workflow.comparing import compare
     from irt_stan.workflow.importing import import_carla
     from irt_stan.workflow.new_run import fit
     from irt_stan.workflow.result import Run
@@ -26,6 +27,7 @@ __all__ = [
     "Run",
     "Simulated",
     "check",
+    "compare",
     "fit",
     "import_carla",
     "list_runs",
@@ -41,6 +43,7 @@ _HOMES = {
     "Run": "workflow.result",
     "Simulated": "simulation.battery",
     "check": "workflow.checking",
+    "compare": "workflow.comparing",
     "fit": "workflow.new_run",
     "import_carla": "workflow.importing",
     "list_runs": "workflow.runs",

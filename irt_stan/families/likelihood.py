@@ -107,6 +107,10 @@ class Likelihood(ABC):
     def clipped(self, value: Floats) -> Floats:
         return value
 
+    def is_mass(self, observed: Observed) -> Mask:
+        """Which responses have a probability, where the others have a density."""
+        return np.ones(len(observed.value), dtype=bool)
+
     def at_extreme(self, observed: Observed) -> Ints:
         """-1 for the worst possible response, 1 for the best, and 0 for any other."""
         return np.zeros(len(observed.value), dtype=np.intp)

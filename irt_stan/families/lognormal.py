@@ -35,6 +35,9 @@ class LogNormal(Likelihood):
             "column `censored`"
         )
 
+    def is_mass(self, observed: Observed) -> Mask:
+        return _censored(observed)
+
     def at_extreme(self, observed: Observed) -> Ints:
         return _censored(observed).astype(np.intp)
 

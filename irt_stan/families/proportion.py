@@ -52,6 +52,9 @@ class Proportion(Likelihood):
     def clipped(self, value: Floats) -> Floats:
         return np.clip(value, *self.clip) if self.clip else value
 
+    def is_mass(self, observed: Observed) -> Mask:
+        return ~interior(observed)[0]
+
     def at_extreme(self, observed: Observed) -> Ints:
         return (observed.value == 1).astype(np.intp) - (observed.value == 0)
 

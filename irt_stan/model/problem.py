@@ -140,6 +140,14 @@ class Problem:
         of_response[inside] = number
         return Effects(key % n_persons, key // n_persons, of_response)
 
+    @property
+    def n_parameters(self) -> int:
+        """The free ones, apart from the persons' and those of the pooling priors."""
+        items, structure = self.items, self.structure
+        shared = len(items.dispersions.names) + len(items.boundaries.names)
+        own = len(items.names) + int((items.slope >= 0).sum() + (items.bend >= 0).sum())
+        return own + shared + structure.n_free_sds + (structure.theta_sd is None)
+
     def ability(self, theta: Floats, effects: Floats) -> Floats:
         """Behind each response."""
         return theta[self.person] + np.append(effects, 0)[self.effects.of_response]

@@ -75,6 +75,14 @@ class Quadrature:
         mass /= total
         return Posterior(mass, (peak + np.log(total))[:, 0])
 
+    def log_lik_at_zero(self, parameters: Parameters) -> Floats:
+        """Of each pattern at an ability of 0, lacking the same offsets as `posterior`."""
+        values, by_cell = self.items.values(parameters), []
+        for group in (group for group in self.cells.groups if group.blocks):
+            table = np.concatenate([block.table(np.zeros(1), values) for block in group.blocks])
+            by_cell.append(group.cells @ table + (group.forms @ table)[group.form])
+        return self.cells.patterns @ np.concatenate(by_cell)[:, 0]
+
     def effect_moments(self, parameters: Parameters) -> Floats:
         """E[u] and E[u^2] of each testlet effect, in the order of `Problem.effects`."""
         if len(self.cells.groups) == 1:

@@ -5,7 +5,7 @@ import re
 import pandas as pd
 
 from irt_stan.model.fit import BLOCKS
-from irt_stan.responses.ids import id_label
+from irt_stan.responses.ids import id_labels
 from irt_stan.store.folder import Json
 from irt_stan.store.outputs import Outputs
 
@@ -51,7 +51,7 @@ def without_person_ids(outputs: Outputs) -> Outputs:
 
 def _labels(table: pd.DataFrame, first_other: str) -> pd.Series:
     ids = table.iloc[:, : list(table.columns).index(first_other)]
-    return pd.Series(map(id_label, ids.itertuples(index=False, name=None)), index=table.index)
+    return pd.Series(id_labels(ids), index=table.index)
 
 
 def _summary(summary: Json) -> Json:

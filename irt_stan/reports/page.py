@@ -1,7 +1,6 @@
 """report.html and figures/, from a run's summary and tables."""
 
 import base64
-import math
 from importlib import import_module
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import pandas as pd
 
 from irt_stan.plots.style import svg
 from irt_stan.reports.contents import Page
+from irt_stan.reports.words import listed, number
 from irt_stan.store.folder import write_text
 from irt_stan.store.outputs import Outputs
 
@@ -41,19 +41,6 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"number": _number, "listed": _listed}
+    environment.filters |= {"number": number, "listed": listed}
     environment.tests["numeric"] = pd.api.types.is_numeric_dtype
     return environment
-
-
-def _listed(words: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
-
-
-def _number(value: float | None, digits: int = 2) -> str:
-    if value is None or pd.isna(value):
-        return "\u2013"
-    places = digits if isinstance(value, float) else 0
-    if math.isfinite(value) and abs(value) < 1e12:
-        return f"{value:z,.{places}f}".replace("-", "\u2212")
-    return f"{value:.2g}"

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,8 +13,17 @@ from irt_stan.errors import InputError, some_of
 from irt_stan.responses.table import Table, find_column, read_table
 
 
-def look_up(ids: pd.DataFrame, path: Path) -> tuple[pd.DataFrame, int]:
-    """The other columns of the table at `path` for each id, and how many ids it lacks.
+class LookedUp(NamedTuple):
+    """`n_lacking` ids have no row, and `n_unused` of the `n_rows` belong to no id."""
+
+    table: pd.DataFrame
+    n_rows: int
+    n_lacking: int
+    n_unused: int
+
+
+def look_up(ids: pd.DataFrame, path: Path) -> LookedUp:
+    """The other columns of the table at `path` for each id.
 
     The table may be keyed by only some of the id columns: by pupil, for ids of pupil and term.
     """
@@ -40,7 +50,10 @@ def look_up(ids: pd.DataFrame, path: Path) -> tuple[pd.DataFrame, int]:
             f"{path} has none of the responses' ids: it has {some_of(given[on[0]], 3)}, and they "
             f"have {some_of(ids[on[0]], 3)}. Write ids the same way in both, leading zeros too."
         )
-    return joined.drop(columns=list(ids.columns)).fillna(""), unmatched
+    unused = len(given) - len(given.merge(ids[on].drop_duplicates()))
+    return LookedUp(
+        joined.drop(columns=list(ids.columns)).fillna(""), len(given), unmatched, unused
+    )
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ def identify(table: Table, columns: Sequence[str]) -> tuple[NDArray[np.intp], pd
     distinct = ids.iloc[np.unique(codes, return_index=True)[1]].astype("str")
     rows = list(distinct.itertuples(index=False, name=None))
     order = sorted(range(len(rows)), key=lambda n: [natural_key(part) for part in rows[n]])
-    labels = [id_label(rows[n]) for n in order]
+    labels = [_label(rows[n]) for n in order]
     return np.argsort(order)[codes], distinct.iloc[order].set_axis(pd.Index(labels, dtype="str"))
 
 
@@ -40,7 +40,11 @@ def require_ids(table: Table, columns: Sequence[str], among: NDArray[np.bool_]) 
             )
 
 
-def id_label(parts: tuple[str, ...]) -> str:
+def id_labels(ids: pd.DataFrame) -> list[str]:
+    return [_label(row) for row in ids.itertuples(index=False, name=None)]
+
+
+def _label(parts: tuple[str, ...]) -> str:
     if len(parts) == 1:
         return parts[0]
     return " / ".join(part.replace("/", "//") for part in parts)

@@ -110,7 +110,7 @@ def _side(table: Table, columns: list[str], noun: str, path: str | None, folder:
     codes, ids = identify(table, columns)
     if path is None:
         return _Side(codes, ids, ids[[]], ())
-    looked_up, unmatched = attributes.look_up(ids, folder / path)
+    looked_up, _, unmatched, _ = attributes.look_up(ids, folder / path)
     note = f"{unmatched:,} of {len(ids):,} {noun} have no row in {Path(path).name}."
     return _Side(codes, ids, looked_up, (note,) if unmatched else ())
 

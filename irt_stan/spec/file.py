@@ -4,12 +4,13 @@ import tomllib
 from pathlib import Path
 
 from irt_stan.errors import InputError, suggestion
+from irt_stan.spec.compare import CompareSpec
 from irt_stan.spec.fit import RunSpec
 from irt_stan.spec.recovery import RecoverySpec
 from irt_stan.spec.section import Spec, validated
 
 SPEC_FILE = "run.toml"
-KINDS: dict[str, type[Spec]] = {"fit": RunSpec, "recovery": RecoverySpec}
+KINDS: dict[str, type[Spec]] = {"fit": RunSpec, "recovery": RecoverySpec, "compare": CompareSpec}
 
 
 def read_spec(folder: Path) -> Spec:

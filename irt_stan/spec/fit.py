@@ -6,6 +6,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from irt_stan.spec.section import (
     Columns,
+    Names,
     NotNegative,
     Numbers,
     Positive,
@@ -145,7 +146,7 @@ class DiagnosticsSpec(Section):
 
     simulations: int = Field(39, ge=19, le=999)
     surprise: Positive = 3.5
-    by: Annotated[tuple[str, ...], BeforeValidator(listed)] = ()
+    by: Names = ()
     min_shared: int = Field(30, ge=3)
     large_q3: Share = 0.2
     large_q3_excess: Share = 0.02

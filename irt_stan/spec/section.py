@@ -8,7 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from irt_stan.errors import InputError, suggestion
 
 
-def listed(value: object) -> object:
+def listed(value: object) -> list[Any] | tuple[Any, ...]:
     plain = value.tolist() if hasattr(value, "tolist") else value  # from NumPy or pandas
     return plain if isinstance(plain, list | tuple) else [plain]
 
@@ -16,6 +16,7 @@ def listed(value: object) -> object:
 type Value = bool | int | float | str
 Values = Annotated[tuple[Value, ...], BeforeValidator(listed), Field(min_length=1)]
 Columns = Annotated[tuple[str, ...], BeforeValidator(listed), Field(min_length=1)]
+Names = Annotated[tuple[str, ...], BeforeValidator(listed)]
 Numbers = Annotated[tuple[float, ...], BeforeValidator(listed), Field(min_length=1)]
 Positive = Annotated[float, Field(gt=0)]
 NotNegative = Annotated[float, Field(ge=0)]
@@ -60,6 +61,10 @@ class Spec(Section):
         """The finished runs that it reads."""
         return []
 
+    def products(self) -> list[str]:
+        """What it writes outside out/."""
+        return []
+
 
 def _hint(key: str, section: type[Section]) -> str:
     for home in Section.__subclasses__():
@@ -75,7 +80,8 @@ def validated[Settings: BaseModel](
         return section.model_validate(settings)
     except ValidationError as error:
         first = error.errors()[0]
-        place = " ".join(str(part + 1 if isinstance(part, int) else part) for part in first["loc"])
+        steps = (part for part in first["loc"] if not str(part).startswith("function-"))
+        place = " ".join(str(part + 1 if isinstance(part, int) else part) for part in steps)
         if first["type"] == "missing":
             problem = "this is required, so add it"
         elif first["type"] == "value_error":

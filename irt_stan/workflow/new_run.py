@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import tomli_w
 
 from irt_stan.errors import InputError, suggestion
-from irt_stan.spec.file import SPEC_FILE
+from irt_stan.spec.file import SPEC_FILE, read_spec
 from irt_stan.spec.fit import DataSpec, FitSettings, ItemRule, ModelSpec, RunSpec
 from irt_stan.spec.section import ReportSpec, Section, Spec, validated
 from irt_stan.store.folder import Json, write_text
@@ -56,9 +56,7 @@ def fit(
             [data], [[items]], [model], [fit] or [report]. `persons` and `items` are DataFrames
             or paths.
     """
-    folder = Path(out) if out is not None else scratch_folder()
-    if folder.is_file():
-        raise InputError(f"{folder} is a file. `out` must name a folder for the run.")
+    folder = run_folder(out)
     spec = sectioned({"path": data} | settings)
     rules = [{"family": family}] if isinstance(family, str) else list(family)
     shared = spec.pop("items", {})
@@ -69,6 +67,12 @@ def fit(
     for name, text in frames.items():
         write_text(folder / name, text)
     return run(folder, force=force, progress=progress)
+
+
+def run_folder(out: str | Path | None) -> Path:
+    if out is not None and Path(out).is_file():
+        raise InputError(f"{out} is a file. `out` must name a folder for the run.")
+    return scratch_folder() if out is None else Path(out)
 
 
 def scratch_folder() -> Path:
@@ -91,19 +95,26 @@ def sectioned(settings: Mapping[str, Any]) -> Json:
 
 def place_tables(data: Json, folder: Path) -> dict[str, str]:
     """Make the tables in [data] paths relative to `folder`. Returns the files to write there."""
-    files = {}
+    files: dict[str, str] = {}
     for key in _TABLES.keys() & data.keys():
-        table = data[key]
-        if isinstance(table, str | Path):
-            if not Path(table).is_file():
-                raise InputError(f"There is no file {table}. Check the path.")
-            data[key] = Path(os.path.relpath(Path(table).resolve(), folder.resolve())).as_posix()
-        else:
-            text = _as_csv(table)
-            # Named for its content, so that it can overwrite no file of the user's.
-            data[key] = f"{_TABLES[key]}-{_stamp(text)}.csv"
-            files[data[key]] = text
+        data[key] = place_table(data[key], _TABLES[key], folder, files)
     return files
+
+
+def place_table(table: object, noun: str, folder: Path, files: dict[str, str]) -> str:
+    """Its path from `folder`. A DataFrame's text is added to the `files` to write there."""
+    if isinstance(table, str | Path):
+        if not Path(table).is_file():
+            raise InputError(f"There is no file {table}. Check the path.")
+        return relative_path(table, folder)
+    text = _as_csv(table)
+    # Named for its content, so that it can overwrite no file of the user's.
+    files[name := f"{noun}-{_stamp(text)}.csv"] = text
+    return name
+
+
+def relative_path(path: str | Path, folder: Path) -> str:
+    return Path(os.path.relpath(Path(path).resolve(), folder.resolve())).as_posix()
 
 
 def _as_csv(table: object) -> str:
@@ -127,6 +138,8 @@ def write_spec(folder: Path, spec: Spec, force: bool) -> None:
             "another folder, or overwrite it with --force."
         )
     settings = spec.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+    if path.exists() and not force and (before := read_spec(folder).kind) != spec.kind:
+        raise InputError(f"{folder} holds a {before} run. Choose another folder, or use --force.")
     rules = settings.pop("items", [])
     # Rules as [[items]] sections, which are easier to extend than the writer's inline form.
     sections = [tomli_w.dumps(settings), *(_rule_section(rule) for rule in rules)]

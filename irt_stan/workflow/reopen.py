@@ -1,15 +1,14 @@
 """A finished fit with its data again, for work that builds on it."""
 
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 
 from irt_stan.errors import InputError, some_of
-from irt_stan.model.build import Prepared, prepare
+from irt_stan.model.build import prepare
 from irt_stan.model.fit import Draws, each_draw
-from irt_stan.model.problem import Parameters
+from irt_stan.model.saved import Saved
 from irt_stan.responses.load import load_responses
 from irt_stan.spec.fit import RunSpec
 from irt_stan.spec.section import validated
@@ -18,16 +17,7 @@ from irt_stan.store.manifest import input_hashes
 from irt_stan.workflow.result import Run
 
 
-class Reopened(NamedTuple):
-    """`spec` is as it was at the fit, and `estimate` holds posterior means or mml's maximum."""
-
-    spec: RunSpec
-    prepared: Prepared
-    draws: Draws
-    estimate: Parameters
-
-
-def reopen(folder: Path) -> Reopened:
+def reopen(folder: Path) -> Saved:
     run = Run(folder)
     if run.summary["kind"] != "fit" or "components" in run.summary:
         raise InputError(f"{folder} is not one fit on one scale. Name a run that is.")
@@ -43,7 +33,7 @@ def reopen(folder: Path) -> Reopened:
     if "estimate" in run.posterior:
         best = _blocks(run.posterior["estimate"].to_dataset().expand_dims(["chain", "draw"]))
     prepared = prepare(load_responses(spec.data, folder), spec)
-    return Reopened(spec, prepared, draws, next(each_draw(best)))
+    return Saved(spec, prepared, draws, next(each_draw(best)))
 
 
 def _blocks(group: xr.Dataset) -> Draws:

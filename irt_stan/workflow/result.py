@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from irt_stan.errors import InputError
 from irt_stan.store.folder import Json, out_folder, read_json
 
 if TYPE_CHECKING:
@@ -48,18 +49,18 @@ class Run:
 
     @property
     def persons(self) -> pd.DataFrame:
-        return self.tables["persons"]
+        return self._of_a_fit().tables["persons"]
 
     @property
     def items(self) -> pd.DataFrame:
-        return self.tables["items"]
+        return self._of_a_fit().tables["items"]
 
     @cached_property
     def posterior(self) -> xr.DataTree:
         """The draws, as ArviZ takes them."""
         import xarray as xr
 
-        return xr.load_datatree(self._out / "posterior.nc", engine="h5netcdf")
+        return xr.load_datatree(self._of_a_fit()._out / "posterior.nc", engine="h5netcdf")
 
     @cached_property
     def plots(self) -> dict[str, p9.ggplot]:
@@ -67,6 +68,11 @@ class Run:
         from irt_stan.reports.page import page_for
 
         return page_for(self._outputs).figures
+
+    def _of_a_fit(self) -> Run:
+        if (kind := self.summary["kind"]) != "fit":
+            raise InputError(f"{self.folder} is a {kind} run and not a fit. See its `tables`.")
+        return self
 
     @cached_property
     def _outputs(self) -> Outputs:

@@ -36,7 +36,8 @@ def run(folder: str | Path, *, force: bool = False, progress: bool = True) -> Ru
     spec = read_spec(folder)
     with shown(progress):
         hashes = _hashes(folder, spec)
-        if force or not is_up_to_date(folder, hashes):
+        whole = all((folder / name).exists() for name in spec.products())
+        if force or not (whole and is_up_to_date(folder, hashes)):
             from irt_stan.workflow.execute import execute
 
             with locked(folder):
@@ -88,6 +89,10 @@ def list_runs(folder: str | Path = "runs") -> pd.DataFrame:
     specs = list(root.glob(SPEC_FILE)) or sorted(root.glob(f"*/{SPEC_FILE}"))
     rows = [_describe(path.parent) for path in specs]
     return pd.DataFrame(rows, columns=["run", "status", *_LISTED]).convert_dtypes()
+
+
+def status_of(folder: Path) -> str:
+    return str(_describe(folder)["status"])
 
 
 def _hashes(folder: Path, spec: Spec) -> Json:

@@ -8,6 +8,7 @@ from irt_stan.diagnostics.predictive import predictive
 from irt_stan.errors import InputError
 from irt_stan.model.build import Prepared
 from irt_stan.model.fit import each_draw
+from irt_stan.model.saved import Saved
 from irt_stan.progress import log
 from irt_stan.responses.connectivity import connectivity
 from irt_stan.responses.load import load_responses
@@ -22,7 +23,7 @@ from irt_stan.studies.recovery_tables import recovery_outputs
 from irt_stan.toolchain.cmdstan import find_toolchain
 from irt_stan.workflow.kinds import Product
 from irt_stan.workflow.parts import prepare_parts
-from irt_stan.workflow.reopen import Reopened, reopen
+from irt_stan.workflow.reopen import reopen
 
 
 def carry_out(folder: Path, spec: RecoverySpec) -> Product:
@@ -82,7 +83,7 @@ def _design(responses: Responses, spec: RunSpec) -> tuple[Prepared, list[str]]:
     return parts[0], notes
 
 
-def _from_run(run: Reopened, settings: RecoverySettings) -> Source:
+def _from_run(run: Saved, settings: RecoverySettings) -> Source:
     if settings.source == "estimates":
         return lambda _: truth_of(run.estimate)
     if run.spec.fit.method == "mml":

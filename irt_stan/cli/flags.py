@@ -1,56 +1,7 @@
-"""The `irt-stan` command: arguments in, exit status out."""
+"""The flags of each command. They are named as the keys of run.toml."""
 
 import argparse
-import signal
-import sys
-from collections.abc import Sequence
 from typing import Any
-
-import irt_stan
-from irt_stan.errors import InputError, IrtStanError
-
-DONE, FAILED, BAD_INPUT, NOT_CONVERGED = 0, 1, 2, 3
-
-
-def main(arguments: Sequence[str] | None = None) -> int:
-    options = vars(_parser().parse_args(arguments))
-    command = options.pop("command")
-    # Like Ctrl-C, so that a polite kill also stops Stan and clears up.
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        return command(**options) or DONE
-    except (IrtStanError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
-        return BAD_INPUT if isinstance(error, InputError) else FAILED
-    except KeyboardInterrupt:
-        print("Interrupted. Earlier results are unchanged.", file=sys.stderr)
-        return FAILED
-    finally:
-        signal.signal(signal.SIGTERM, previous)
-
-
-def _finished(result: "irt_stan.Run") -> int:
-    print(f"{'Converged' if result.converged else 'NOT converged'}. Report: {result.report_path}")
-    if concerns := result.summary.get("concerns"):
-        print(f"It raises concerns about {', '.join(concerns)}.")
-    return DONE if result.converged else NOT_CONVERGED
-
-
-def _simulate(out: str, **options: Any) -> None:
-    print(f"Wrote {len(irt_stan.simulate(out, **options).responses):,} responses to {out}")
-
-
-def _import_carla(**options: Any) -> None:
-    irt_stan.import_carla(progress=print, **options)
-
-
-def _list(**options: Any) -> None:
-    table = irt_stan.list_runs(**options).astype(object)
-    print(table.fillna("").to_string(index=False) if len(table) else "No runs here.")
-
-
-def _setup(programs: Sequence[str] = ()) -> None:
-    print(f"Ready: {', '.join(irt_stan.setup(*programs))}")
 
 
 def _words(text: str) -> list[str]:
@@ -83,69 +34,7 @@ class _Filter(argparse.Action):
         filters.setdefault(column.strip(), []).extend(_values(wanted))
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="irt-stan",
-        description="Bayesian item response theory on Stan.",
-        epilog="Exit status: 0 done, 2 bad input, 3 finished but not converged, 1 anything else.",
-    )
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-
-    def command(name: str, summary: str, action: Any) -> argparse.ArgumentParser:
-        # Flags that are not given stay out, so each default has one home, in the Python verbs.
-        made = commands.add_parser(
-            name,
-            help=summary,
-            description=summary,
-            argument_default=argparse.SUPPRESS,
-            allow_abbrev=False,
-        )
-        made.set_defaults(command=action)
-        return made
-
-    fit = command(
-        "fit", "write a run.toml from flags, and run it", lambda **o: _finished(irt_stan.fit(**o))
-    )
-    fit.add_argument("data", metavar="DATA", help="a CSV file with one row per response")
-    _add_model_flags(fit)
-    _add_data_flags(fit)
-
-    run = command("run", "carry out DIR/run.toml", lambda **o: _finished(irt_stan.run(**o)))
-    run.add_argument("folder", metavar="DIR")
-    run.add_argument("--force", action="store_true", help="even if the results are up to date")
-
-    check = command(
-        "check", "show what would be read, kept and dropped", lambda **o: print(irt_stan.check(**o))
-    )
-    check.add_argument("data", metavar="DATA_OR_DIR")
-    _add_data_flags(check)
-
-    report = command(
-        "report", "rebuild the report from DIR/out", lambda **o: print(irt_stan.report(**o))
-    )
-    report.add_argument("folder", metavar="DIR")
-    for each in (fit, report):
-        each.add_argument(
-            "--person-ids",
-            action=argparse.BooleanOptionalAction,
-            help="whether the report and its figures name persons",
-        )
-
-    runs = command("list", "show a table of runs", _list)
-    runs.add_argument("folder", metavar="DIR", nargs="?", help="where they are (default: runs)")
-
-    _add_simulation_flags(command("simulate", "make a battery with known parameters", _simulate))
-
-    _add_import_flags(
-        command("import-carla", "turn CARLA or Bench2Drive results into a table", _import_carla)
-    )
-
-    setup = command("setup", "fetch CmdStan and compile the programs ahead of time", _setup)
-    setup.add_argument("programs", metavar="PROGRAM", nargs="*", help="default: all")
-    return parser
-
-
-def _add_model_flags(parser: argparse.ArgumentParser) -> None:
+def add_model_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     families = "rasch, 2pl, pcm, gpcm, beta, logit_normal, lognormal or poisson"
     add("--family", required=True, help=families)
@@ -171,7 +60,7 @@ def _add_model_flags(parser: argparse.ArgumentParser) -> None:
     add("--timeout", type=float, metavar="SECONDS")
 
 
-def _add_data_flags(parser: argparse.ArgumentParser) -> None:
+def add_data_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("data").add_argument
     for flag in ("--person", "--item"):
         add(flag, type=_words, action="extend", metavar="COLUMNS", help="one or several id columns")
@@ -189,7 +78,7 @@ def _add_data_flags(parser: argparse.ArgumentParser) -> None:
         add(flag, type=int, metavar="N")
 
 
-def _add_import_flags(parser: argparse.ArgumentParser) -> None:
+def add_import_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "paths",
@@ -214,7 +103,7 @@ def _add_import_flags(parser: argparse.ArgumentParser) -> None:
     add("--repeats", help="a route driven again: all (default), first or last")
 
 
-def _add_simulation_flags(parser: argparse.ArgumentParser) -> None:
+def add_simulation_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--out", required=True, metavar="DIR", help="gets the tables and a run.toml")
     add("--force", action="store_true", help="overwrite tables that are there")
@@ -232,3 +121,42 @@ def _add_simulation_flags(parser: argparse.ArgumentParser) -> None:
     add("--boundary", help="inflate, for proportions with exact 0 and 1; default: clip")
     for flag in ("--theta-sd", "--testlet-sd"):
         add(flag, type=float, metavar="SD")
+
+
+class _Outside(argparse.Action):
+    """COLUMN, or COLUMN:N to screen for values of at most N as well."""
+
+    def __call__(self, parser: Any, namespace: Any, text: Any, option: Any = None) -> None:
+        column, colon, limit = text.rpartition(":")
+        entry = {"value": column if colon else text, "ordinal": option == "--rating"}
+        if colon:
+            entry["risk"] = {"column": column, "at_most": _value(limit)}
+        vars(namespace).setdefault("outside", []).append(entry)
+
+
+def add_comparison_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "variants",
+        metavar="DIR",
+        nargs="+",
+        help="a finished run, or a file of id, score and se; NAME=PATH names it",
+    )
+    add("--out", required=True, metavar="DIR", help="the comparison's folder")
+    add("--label", help="the report's title")
+    add("--force", action="store_true", help="even if up to date; overwrite an edited run.toml")
+    add("--raw-benchmark", action="store_true", help="also compare each person's mean raw score")
+    add("--persons", metavar="FILE", help="a table with groups, subgroups and outside measures")
+    add("--within", type=_words, action="extend", metavar="COLUMNS", help="such as year,term")
+    add("--subgroups", type=_words, action="extend", metavar="COLUMNS", help="such as language")
+    for flag, kind in (("--outside", "a continuous"), ("--rating", "an ordinal")):
+        summary = f"{kind} outside measure; with :N, those at N or below are at risk; may repeat"
+        add(flag, action=_Outside, metavar="COLUMN[:N]", help=summary)
+    add("--cluster", metavar="COLUMN", help="what to resample; default: school, if there is one")
+    add("--bands", type=_values, metavar="X,Y", help="percentiles; default: 25,75")
+    add("--specificity", type=float, metavar="P", help="the least for screening; default: 0.8")
+    add("--smallest-cell", type=int, metavar="N", help="smaller ones are hidden; default: 10")
+    add("--ranks-up-to", type=int, metavar="N", help="name and rank up to N persons; default: 20")
+    add("--likelihood", action=argparse.BooleanOptionalAction, help="BIC or PSIS-LOO; default: on")
+    add("--movers", metavar="FILE", help="list who moved most here, by name")
+    add("--seed", type=int, metavar="N")

@@ -1,0 +1,124 @@
+"""The `irt-stan` command: arguments in, exit status out."""
+
+import argparse
+import signal
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import irt_stan
+from irt_stan.cli import flags
+from irt_stan.errors import InputError, IrtStanError
+
+DONE, FAILED, BAD_INPUT, NOT_CONVERGED = 0, 1, 2, 3
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = vars(_parser().parse_args(arguments))
+    command = options.pop("command")
+    # Like Ctrl-C, so that a polite kill also stops Stan and clears up.
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        return command(**options) or DONE
+    except (IrtStanError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return BAD_INPUT if isinstance(error, InputError) else FAILED
+    except KeyboardInterrupt:
+        print("Interrupted. Earlier results are unchanged.", file=sys.stderr)
+        return FAILED
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+def _finished(result: "irt_stan.Run") -> int:
+    done = "Converged" if result.summary["kind"] == "fit" else "Done"
+    print(f"{done if result.converged else 'NOT converged'}. Report: {result.report_path}")
+    if concerns := result.summary.get("concerns"):
+        print(f"It raises concerns about {', '.join(concerns)}.")
+    return DONE if result.converged else NOT_CONVERGED
+
+
+def _simulate(out: str, **options: Any) -> None:
+    print(f"Wrote {len(irt_stan.simulate(out, **options).responses):,} responses to {out}")
+
+
+def _import_carla(**options: Any) -> None:
+    irt_stan.import_carla(progress=print, **options)
+
+
+def _list(**options: Any) -> None:
+    table = irt_stan.list_runs(**options).astype(object)
+    print(table.fillna("").to_string(index=False) if len(table) else "No runs here.")
+
+
+def _setup(programs: Sequence[str] = ()) -> None:
+    print(f"Ready: {', '.join(irt_stan.setup(*programs))}")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="irt-stan",
+        description="Bayesian item response theory on Stan.",
+        epilog="Exit status: 0 done, 2 bad input, 3 finished but not converged, 1 anything else.",
+    )
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def command(name: str, summary: str, action: Any) -> argparse.ArgumentParser:
+        # Flags that are not given stay out, so each default has one home, in the Python verbs.
+        made = commands.add_parser(
+            name,
+            help=summary,
+            description=summary,
+            argument_default=argparse.SUPPRESS,
+            allow_abbrev=False,
+        )
+        made.set_defaults(command=action)
+        return made
+
+    fit = command(
+        "fit", "write a run.toml from flags, and run it", lambda **o: _finished(irt_stan.fit(**o))
+    )
+    fit.add_argument("data", metavar="DATA", help="a CSV file with one row per response")
+    flags.add_model_flags(fit)
+    flags.add_data_flags(fit)
+
+    run = command("run", "carry out DIR/run.toml", lambda **o: _finished(irt_stan.run(**o)))
+    run.add_argument("folder", metavar="DIR")
+    run.add_argument("--force", action="store_true", help="even if the results are up to date")
+
+    check = command(
+        "check", "show what would be read, kept and dropped", lambda **o: print(irt_stan.check(**o))
+    )
+    check.add_argument("data", metavar="DATA_OR_DIR")
+    flags.add_data_flags(check)
+
+    report = command(
+        "report", "rebuild the report from DIR/out", lambda **o: print(irt_stan.report(**o))
+    )
+    report.add_argument("folder", metavar="DIR")
+    for each in (fit, report):
+        each.add_argument(
+            "--person-ids",
+            action=argparse.BooleanOptionalAction,
+            help="whether the report and its figures name persons",
+        )
+
+    summary = "compare finished runs; the first is the reference"
+    flags.add_comparison_flags(
+        command("compare", summary, lambda **o: _finished(irt_stan.compare(**o)))
+    )
+
+    runs = command("list", "show a table of runs", _list)
+    runs.add_argument("folder", metavar="DIR", nargs="?", help="where they are (default: runs)")
+
+    flags.add_simulation_flags(
+        command("simulate", "make a battery with known parameters", _simulate)
+    )
+
+    flags.add_import_flags(
+        command("import-carla", "turn CARLA or Bench2Drive results into a table", _import_carla)
+    )
+
+    setup = command("setup", "fetch CmdStan and compile the programs ahead of time", _setup)
+    setup.add_argument("programs", metavar="PROGRAM", nargs="*", help="default: all")
+    return parser

@@ -1,0 +1,59 @@
+"""Every table of a comparison."""
+
+import pandas as pd
+
+from irt_stan.comparison.cohort import Cohort
+from irt_stan.comparison.criteria import criteria
+from irt_stan.comparison.likelihood import Fitted, likelihood_table
+from irt_stan.comparison.movement import agreement, movement, scatter
+from irt_stan.comparison.outside import outside_tables
+from irt_stan.comparison.paired import bootstrap_for
+from irt_stan.comparison.precision import precision
+from irt_stan.comparison.runs import Variants, fits, model_panel, ranks, wright_table
+from irt_stan.comparison.subgroups import subgroups
+from irt_stan.store.outputs import Outputs
+
+
+def comparison(cohort: Cohort, variants: Variants, fitted: dict[str, Fitted | None]) -> Outputs:
+    spec, bootstrap, reference = cohort.spec, bootstrap_for(cohort), cohort.variants[0]
+    tables, notes = outside_tables(cohort, bootstrap)
+    kinds = [{source.uncertainty for source in sources} for sources in variants.values()]
+    tables |= {
+        "matching": cohort.matching,
+        "agreement": agreement(cohort),
+        "movement": movement(cohort),
+        "scatter": scatter(cohort),
+        "precision": precision(
+            cohort, bootstrap, [k.pop() if len(k) == 1 else None for k in kinds]
+        ),
+    }
+    if spec.subgroups:
+        tables["subgroups"] = subgroups(cohort, bootstrap)
+    if spec.runs():
+        tables |= {"models": model_panel(variants), "wright": wright_table(variants)}
+    # Ranks name their persons, so they are for policies and agents, and never for pupils.
+    if len(cohort.facts) <= spec.ranks_up_to and not (
+        spec.subgroups or spec.outside or spec.within
+    ):
+        tables["ranks"] = ranks(cohort, variants)
+    if spec.likelihood and len(fitted) > 1:
+        cluster = pd.Series(pd.factorize(bootstrap.widest_units())[0], cohort.facts.index)
+        tables["likelihood"] = likelihood_table(fitted, cluster, spec.interval)
+    tables = {name: table for name, table in tables.items() if len(table)}
+    failures = [
+        f"The run {named['run']!r} did not converge. See its report."
+        for named, run in fits(variants)
+        if not run.summary["converged"]
+    ]
+    summary = {
+        "converged": not failures,
+        "failures": list(dict.fromkeys(failures)),
+        "reference": reference,
+        "variants": cohort.variants,
+        "n_persons": len(cohort.facts),
+        **spec.model_dump(
+            mode="json", include={"interval", "bands", "specificity", "smallest_cell"}
+        ),
+        "notes": cohort.notes + notes,
+    }
+    return Outputs(summary, {"criteria": criteria(tables, reference)} | tables)

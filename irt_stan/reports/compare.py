@@ -1,0 +1,103 @@
+"""The report of a comparison."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+import plotnine as p9
+
+from irt_stan.comparison.cohort import ALL
+from irt_stan.comparison.criteria import CANNOT_TELL, NOT_COMPARED
+from irt_stan.plots import comparison as plots
+from irt_stan.reports.contents import Page
+from irt_stan.reports.words import listed
+from irt_stan.store.outputs import Outputs
+
+_MOST_LEVELS_DRAWN = 40
+
+
+def page(outputs: Outputs, person_ids: bool) -> Page:
+    tables, reference = dict(outputs.tables), outputs.summary["reference"]
+    if "ranks" in tables and not person_ids:
+        numbers = pd.factorize(tables["ranks"]["person"])[0] + 1
+        tables["ranks"] = tables["ranks"].assign(person=[f"Person {n}" for n in numbers])
+    context = {
+        "data": tables,
+        "opening": {
+            name: [*_sentences(tables, name, reference)] for name in outputs.summary["variants"][1:]
+        },
+        "panel": _sideways(tables["models"]) if "models" in tables else None,
+    }
+    return Page("compare.html", _figures(tables, outputs), context)
+
+
+def _figures(tables: dict[str, pd.DataFrame], outputs: Outputs) -> dict[str, p9.ggplot]:
+    reference, criteria = outputs.summary["reference"], tables["criteria"]
+    figures = {"scatter": plots.scatter(tables["scatter"], reference)}
+    bounded = criteria[criteria["n"].notna() & criteria["difference"].notna()]
+    if len(bounded):
+        title = "Difference from the reference"
+        figures["criteria"] = plots.differences(bounded, bounded["criterion"], "difference", title)
+    if "roc" in tables:
+        figures["roc"] = plots.roc_curves(tables["roc"], outputs.summary["specificity"])
+    if len(shown := _pooled_subgroups(tables)):
+        labels = shown["subgroup"] + ": " + shown["level"]
+        few = labels.isin(labels.unique()[:_MOST_LEVELS_DRAWN])
+        title = "Mean movement, in SDs"
+        figures["subgroups"] = plots.differences(shown[few], labels[few], "movement", title)
+    if "wright" in tables:
+        figures["wright_maps"] = plots.wright_maps(tables["wright"])
+    if "ranks" in tables:
+        figures["ranks"] = plots.rank_intervals(tables["ranks"])
+    return figures
+
+
+def _pooled_subgroups(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    table = tables.get("subgroups", pd.DataFrame(columns=["group", "movement"]))
+    return table[table["group"] == ALL].dropna(subset="movement")
+
+
+def _sentences(tables: dict[str, pd.DataFrame], variant: str, reference: str) -> Iterator[str]:
+    def own(table: pd.DataFrame) -> pd.DataFrame:
+        return table[table["variant"] == variant]
+
+    criteria = own(tables["criteria"])
+    for verdict, opening in (
+        ("better", "It is better on"),
+        ("worse", f"The reference, {reference}, is better on"),
+        (CANNOT_TELL, "The data cannot tell them apart on"),
+        (NOT_COMPARED, "They could not be compared on"),
+    ):
+        if names := list(criteria["criterion"][criteria["verdict"] == verdict]):
+            yield f"{opening} {listed(names)}."
+    moved, agreed = (own(tables[name]).iloc[-1] for name in ("movement", "agreement"))
+    correlation = "" if pd.isna(agreed["pearson"]) else f"correlate {agreed['pearson']:.3f}, and "
+    yield (
+        f"The scores {correlation}typically differ by {moved['median_abs_z']:.2f} SD; "
+        f"{1 - moved['same_band']:.0%} of persons change band."
+    )
+    if len(shown := _pooled_subgroups(tables)):
+        clear = own(shown).query("lower > 0 or upper < 0")
+        clear = clear.sort_values("movement", key=abs, ascending=False, kind="stable")
+        moves = [
+            f"{r['subgroup']} {r['level']} by {r['movement']:+.2f} SD"
+            for _, r in clear[:3].iterrows()
+        ]
+        more = [f"{len(clear) - 3} more"] * (len(clear) > 3)
+        yield f"It moves {listed(moves + more)}." if moves else "No subgroup shown clearly moves."
+
+
+def _sideways(models: pd.DataFrame) -> pd.DataFrame:
+    """A column per run, since the runs are few and the facts many."""
+
+    def text(value: object) -> str:
+        if isinstance(value, float):
+            return (
+                "" if pd.isna(value) else f"{value:,.0f}" if abs(value) >= 100 else f"{value:.4g}"
+            )
+        return f"{value:,}" if isinstance(value, int) else "" if value is pd.NA else str(value)
+
+    facts = models.drop(columns="run")
+    columns = {"fact": [name.removeprefix("n_").replace("_", " ") for name in facts.columns]}
+    for number, (run, row) in enumerate(zip(models["run"], facts.to_numpy(object), strict=True), 1):
+        columns[f"{run} ({number})" if run in columns else run] = [*map(text, row)]
+    return pd.DataFrame(columns)
