@@ -13,7 +13,7 @@ _SOURCES = (
     ("validation", "correlation", "", "correlation with {outside}"),
     ("screening", "auc", "auc_", "AUC for risk on {outside}"),
     ("screening", "sensitivity", "sensitivity_", "sensitivity to risk on {outside}"),
-    ("precision", "reliability", "", "reliability"),
+    ("precision", "reliability", "", "stated reliability"),
 )
 CANNOT_TELL, NOT_COMPARED = "cannot tell", "not compared"
 
