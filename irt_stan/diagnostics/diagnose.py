@@ -62,7 +62,7 @@ def _persons_and_items(evidence: Evidence, fit: Fit, interval: float) -> Diagnos
     def with_mean_squares(group: Ints) -> pd.DataFrame:
         return table(group, mean_squares(evidence.value, evidence.at_estimates, group))
 
-    persons, items = misfit(evidence)
+    persons, items = map(table, (problem.person, problem.item), misfit(evidence))
     overall = with_mean_squares(problem.items.rule[problem.item])
     overall.insert(0, "items", problem.items.rule_names)
     if len(overall) > 1:
@@ -74,12 +74,7 @@ def _persons_and_items(evidence: Evidence, fit: Fit, interval: float) -> Diagnos
         for name in overall["items"][overall["violations"].isna()]
         if name != "all"
     ]
-    tables = {
-        "overall_fit": overall,
-        "person_fit": table(problem.person, persons),
-        "item_fit": table(problem.item, items),
-    }
-    return Diagnosis(tables, findings)
+    return Diagnosis({"overall_fit": overall, "person_fit": persons, "item_fit": items}, findings)
 
 
 def _proportions(prepared: Prepared, spec: RunSpec) -> Floats:

@@ -12,6 +12,7 @@ from irt_stan.diagnostics.single_trait import ability_from_other_items
 from irt_stan.errors import some_of
 
 _LEAST_SKEW = 1e-3
+_FEWEST_RESPONSES = 5  # with fewer, finding no misfit says nothing
 
 
 def mean_squares(value: Floats, expected: Expectation, group: Ints) -> pd.DataFrame:
@@ -98,6 +99,10 @@ def misfit_findings(persons: pd.DataFrame, items: pd.DataFrame, names: list[str]
         Finding("item fit", "", "ok", "No item is more erratic than chance allows."),
         Finding("item direction", "", "ok", "No item runs against the others."),
     ]
+    for place, (side, table) in enumerate({"person": persons, "item": items}.items()):
+        if table["n_responses"].max() < _FEWEST_RESPONSES:
+            why = f"No {side} has {_FEWEST_RESPONSES} responses."
+            found[place] = found[place]._replace(status="not checked", finding=why)
     if count := int((persons["flag"] != "").sum()):
         found[0] = found[0]._replace(
             status="concern",

@@ -81,13 +81,17 @@ def q3(evidence: Evidence, testlet: Ints) -> Diagnosis:
 
 
 def _figures(correlation: Floats, together: Mask, large: float) -> dict[str, float]:
-    known = pd.Series(correlation).dropna()
+    def mean(values: Floats | Mask) -> float:
+        return float(values.mean()) if len(values) else np.nan
+
+    known = ~np.isnan(correlation)
+    size = np.abs(correlation[known])
     return {
-        "mean": known.mean(),
-        "mean_size": known.abs().mean(),
-        "max_size": known.abs().max(),
-        "share_large": (known.abs() > large).mean(),
-        "mean_in_testlets": pd.Series(correlation[together]).mean(),
+        "mean": mean(correlation[known]),
+        "mean_size": mean(size),
+        "max_size": size.max() if len(size) else np.nan,
+        "share_large": mean(size > large),
+        "mean_in_testlets": mean(correlation[known & together]),
     }
 
 

@@ -6,7 +6,8 @@ from irt_stan.arrays import Floats, sum_by
 from irt_stan.diagnostics.evidence import Evidence
 from irt_stan.families.likelihood import Observed
 
-_NEWTON_STEPS = 3  # from a posterior draw, which is already close
+_MOST_STEPS = 15  # from a posterior draw, about three are needed
+_SMALL_STEP = 0.2  # Newton's error is about the square of its last step
 _SWEEPS = 2
 _LEAST_VARIANCE = 0.01
 
@@ -22,15 +23,24 @@ def refitted_ability(evidence: Evidence, responses: Observed) -> Floats:
     variance = (sum_by(rule, deviation**2, 0) + 1) / np.bincount(rule)
     item_prior, theta_prior = 1 / variance[rule], _theta_precision(evidence)
     theta, harder = evidence.state.theta, np.zeros(len(rule))
-    for _ in range(_NEWTON_STEPS):
+    step, reach = np.zeros(len(theta)), np.full(len(theta), np.inf)
+    for _ in range(_MOST_STEPS):
         ability = theta[person] - harder[item]
         move, weight = evidence.predictor.linearise(responses, ability)
         seen = ability + move
         of_person, of_item = sum_by(person, weight, 0), sum_by(item, weight, 0)
+        start, last = theta, step
         for _ in range(_SWEEPS):
-            theta = sum_by(person, weight * (seen + harder[item]), 0) / (of_person + theta_prior)
+            aim = sum_by(person, weight * (seen + harder[item]), 0) / (of_person + theta_prior)
+            # Steep items make steps overshoot, so a person who turns back goes at most half way.
+            turned = (aim - start) * last < 0
+            reach = np.where(turned, np.maximum(np.abs(last) / 2, _SMALL_STEP), reach)
+            step = np.clip(aim - start, -reach, reach)
+            theta = start + step
             pull = sum_by(item, weight * (theta[person] - seen), 0) - item_prior * deviation
             harder = pull / (of_item + item_prior)
+        if np.abs(step).max() < _SMALL_STEP:
+            break
     return theta[person] - harder[item]
 
 

@@ -9,7 +9,7 @@ from irt_stan.model.fit import Fit, each_draw, point_estimate
 from irt_stan.model.prediction import Predictor
 from irt_stan.model.problem import FIXED, Parameters, Problem
 
-_NEWTON_STEPS = 4
+_NEWTON_STEPS = 7
 _METROPOLIS_STEPS = 10  # each accepts about four proposals in five
 _PROPOSAL_DF = 6
 _LEAST_SD = 1e-6
@@ -46,18 +46,27 @@ def draw_effects(problem: Problem, start: State, rng: np.random.Generator) -> Fl
     def by_effect(values: Floats) -> Floats:
         return sum_by(cell, values, count + 1)[1:]
 
+    def log_posterior(u: Floats) -> Floats:
+        log_lik = predictor.log_density(problem.observed, problem.ability(start.theta, u))
+        return by_effect(log_lik) - prior * u**2 / 2
+
+    # Under steep items and a wide prior a full step overshoots, so one that fails is shortened.
+    height, length = log_posterior(effects), np.ones(count)
     for _ in range(_NEWTON_STEPS):
         move, weight = predictor.linearise(problem.observed, problem.ability(start.theta, effects))
         precision = by_effect(weight) + prior
-        effects = effects + (by_effect(weight * move) - prior * effects) / precision
+        tried = effects + length * (by_effect(weight * move) - prior * effects) / precision
+        reached = log_posterior(tried)
+        rose = reached >= height
+        effects, height = np.where(rose, tried, effects), np.maximum(reached, height)
+        length = np.where(rose, 1, length / 3)
     mode, spread = effects, precision**-0.5
 
     def propose() -> tuple[Floats, Floats]:
         t = rng.standard_t(_PROPOSAL_DF, count)
         u = mode + spread * t
-        log_lik = predictor.log_density(problem.observed, problem.ability(start.theta, u))
         log_proposal = -(_PROPOSAL_DF + 1) / 2 * np.log1p(t**2 / _PROPOSAL_DF)
-        return u, by_effect(log_lik) - prior * u**2 / 2 - log_proposal
+        return u, log_posterior(u) - log_proposal
 
     effects, merit = propose()
     for _ in range(_METROPOLIS_STEPS):
