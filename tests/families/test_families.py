@@ -204,6 +204,60 @@ def test_the_mean_is_that_of_the_textbook_density(name, likelihood, rng):
     np.testing.assert_allclose(likelihood.mean(items.eta(ability), items), expected, rtol=2e-4)
 
 
+def textbook_masses(name, items, ability):
+    """A row per item, and a column per point or cell of the support."""
+    reference = REFERENCES[name]
+    cases = zip(ability, items.slope, items.difficulty, items.dispersion, strict=True)
+    log_density = [reference.log_density(reference.support, *case) for case in cases]
+    return np.exp(log_density) * reference.width
+
+
+def test_the_moments_are_those_of_the_textbook_density(name, likelihood, rng):
+    items, ability = random_items(rng, name, 3), np.array([-0.7, 0.1, 1.2])
+    x, mass = REFERENCES[name].support, textbook_masses(name, items, ability)
+    residual_scale = np.log(x) if name == "lognormal" else x
+    mean = mass @ residual_scale
+    variance = mass @ residual_scale**2 - mean**2
+    np.testing.assert_allclose(likelihood.on_residual_scale(x), residual_scale)
+    found = likelihood.moments(items.eta(ability), items)
+    np.testing.assert_allclose(found, [mean, variance], rtol=1e-3)
+
+
+def test_the_cdf_adds_up_the_textbook_density(name, likelihood, rng):
+    reference, item = REFERENCES[name], random_items(rng, name, 1)
+    x, mass = reference.support, textbook_masses(name, item, [0.4])[0]
+    is_point = np.broadcast_to(reference.width, x.shape) == 1
+    middle = np.cumsum(mass) - mass / 2
+    expected = np.array([middle - is_point * mass / 2, middle + is_point * mass / 2])
+    items, unclipped = item.take(np.zeros(len(x), dtype=int)), likelihood.clipped(x) == x
+    found = np.array(likelihood.cdf(x, items.eta(0.4), items))
+    np.testing.assert_allclose(found[:, unclipped], expected[:, unclipped], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "textbook"),
+    [("beta", stats.beta(1.2, 0.8)), ("logit_normal", stats.johnsonsb(-np.log(1.5) / 2, 1 / 2))],
+)
+def test_a_clipped_response_has_all_the_chance_beyond_its_bound(name, textbook, rng):
+    likelihood = FAMILIES[name].likelihood.for_item(ItemRule(family=name, clip=(0.1, 0.8)), 0)
+    items = random_items(rng, name, 3)._replace(dispersion=np.full(3, 2.0))
+    below, up_to = likelihood.cdf(np.array([0.1, 0.5, 0.8]), np.full(3, np.log(1.5)), items)
+    np.testing.assert_allclose(below, [0, *textbook.cdf([0.5, 0.8])])
+    np.testing.assert_allclose(up_to, [*textbook.cdf([0.1, 0.5]), 1])
+
+
+@pytest.mark.parametrize("bound", [-3, 0.5, 40])
+def test_a_censored_response_is_drawn_from_beyond_its_bound(rng, bound):
+    """`bound` is in SDs from the mean of the log."""
+    n, eta, sigma = 20_000, 0.3, 0.7
+    items = random_items(rng, "lognormal", n)._replace(dispersion=np.full(n, sigma))
+    observed = Observed(np.full(n, np.exp(eta + sigma * bound)), censored=np.arange(n) % 2)
+    x = likelihood_of("lognormal").uncensored(rng, observed, np.full(n, eta), items)
+    np.testing.assert_array_equal(x[::2], observed.value[::2])
+    z = (np.log(x[1::2]) - eta) / sigma
+    assert stats.kstest(z, stats.truncnorm(bound, np.inf).cdf).pvalue > 0.001
+
+
 def test_a_censored_response_has_the_chance_of_exceeding_it(rng):
     items, ability = random_items(rng, "lognormal", 50), rng.normal(0, 10, 50)
     observed = Observed(rng.lognormal(size=50), censored=np.arange(50) % 2)
