@@ -23,7 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"Error: {error}", file=sys.stderr)
         return BAD_INPUT if isinstance(error, InputError) else FAILED
     except KeyboardInterrupt:
-        print("Interrupted. Earlier results are unchanged.", file=sys.stderr)
+        print("Interrupted. The last whole results are kept.", file=sys.stderr)
         return FAILED
     finally:
         signal.signal(signal.SIGTERM, previous)
@@ -33,6 +33,8 @@ def _finished(result: "irt_stan.Run") -> int:
     print(f"{'Converged' if result.converged else 'NOT converged'}. Report: {result.report_path}")
     if concerns := result.summary.get("concerns"):
         print(f"It raises concerns about {', '.join(concerns)}.")
+    if result.summary.get("calibrated") is False:
+        print("The fits are NOT calibrated.")
     return DONE if result.converged else NOT_CONVERGED
 
 

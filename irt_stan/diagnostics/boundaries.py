@@ -11,6 +11,7 @@ from irt_stan.diagnostics.findings import Diagnosis, Finding
 from irt_stan.diagnostics.shapes import inflation_advice
 
 _CHECK = "boundaries"
+_COLUMNS = ("at_0", "at_1", "clipped", "expected_at_0", "expected_at_1")
 
 
 def boundary_audit(evidence: Evidence, share: Floats, groups: dict[str, pd.Series]) -> Diagnosis:
@@ -19,12 +20,10 @@ def boundary_audit(evidence: Evidence, share: Floats, groups: dict[str, pd.Serie
     A count has a share at 0 only. Under clipping, the expected share is all at or beyond a bound.
     """
     value = evidence.observed.value
-    columns = {f"at_{end}": np.where(np.isnan(share), np.nan, share == end) for end in (0, 1)}
-    columns |= {
-        name: np.full(len(value), np.nan) for name in ("clipped", "expected_at_0", "expected_at_1")
-    }
-    findings: list[Finding] = []
+    table_of_rows = np.full((len(_COLUMNS), len(value)), np.nan, dtype=np.float32)
+    columns, is_share = dict(zip(_COLUMNS, table_of_rows, strict=True)), ~np.isnan(share)
     for end in (0, 1):
+        columns[f"at_{end}"][is_share] = share[is_share] == end
         panels = [panel for panel in evidence.panels if end in panel.likelihood.ends]
         at_end = value.copy()
         for panel in panels:
@@ -38,19 +37,19 @@ def boundary_audit(evidence: Evidence, share: Floats, groups: dict[str, pd.Serie
                 columns[f"at_{end}"][rows] = value[rows] == end
             elif not likelihood.inflated:
                 columns["clipped"][rows] = value[rows] != share[rows]
-    audited = pd.DataFrame(columns).dropna(how="all")
+    audited = pd.DataFrame(columns, copy=False).dropna(how="all")
     if audited.empty:
         return Diagnosis({}, [])
-    findings += _findings(evidence, audited)
+    findings = list(_findings(evidence, audited))
     parts = []
     for by, level in groups.items():
-        grouped = audited.groupby(level, observed=True)
-        table = pd.concat([grouped.size().rename("n"), grouped.mean()], axis=1)
-        parts.append(
-            table.rename_axis("level").reset_index().astype({"level": "str"}).assign(by=by)
+        grouped = audited.groupby(
+            [groups["rule"].rename("items"), level.rename("level")], observed=True
         )
+        table = pd.concat([grouped.size().rename("n"), grouped.mean()], axis=1).reset_index()
+        parts.append(table.astype({"items": "str", "level": "str"}).assign(by=by))
     table = pd.concat(parts, ignore_index=True)
-    return Diagnosis({"boundaries": table[["by", *table.columns.drop("by")]]}, findings)
+    return Diagnosis({"boundaries": table[["items", "by", "level", "n", *_COLUMNS]]}, findings)
 
 
 def _findings(evidence: Evidence, audited: pd.DataFrame) -> Iterator[Finding]:
@@ -62,7 +61,8 @@ def _findings(evidence: Evidence, audited: pd.DataFrame) -> Iterator[Finding]:
             seen = evidence.observed.value[panel.rows] == at
             z = (seen.sum() - chance.sum()) / np.sqrt(1 + chance @ (1 - chance))
             large = seen.mean() - chance.mean() >= settings.large_excess_share
-            text = f"{seen.mean():.1%} are at {end}, where the model expects {chance.mean():.1%}"
+            where = f"at {end}" if at == end else f"at or {('below', 'above')[end]} {at:g}"
+            text = f"{seen.mean():.1%} are {where}, where the model expects {chance.mean():.1%}"
             texts[text] = z > settings.surprise and large
         if excess := [text for text in texts if texts[text]]:
             text = f"Responses pile up at a boundary: {'; '.join(excess)}."

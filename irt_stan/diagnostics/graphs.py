@@ -27,12 +27,15 @@ def graph_tables(responses: Responses, links: Connectivity) -> dict[str, pd.Data
     nodes, edges = [], []
     for side, (rows, component, names) in sides.items():
         node, labels = _alike(rows, component), None
-        if side == "items" and testlet is not None and len(names) > _MOST_NODES:
-            by_testlet, kinds = pd.MultiIndex.from_arrays(
-                [component, testlet.fillna("")]
-            ).factorize()
+        if (
+            side == "items"
+            and testlet is not None
+            and testlet.notna().all()
+            and len(names) > _MOST_NODES
+        ):
+            by_testlet, kinds = pd.MultiIndex.from_arrays([component, testlet]).factorize()
             if 1 < len(kinds) <= _MOST_NODES:
-                node, labels = by_testlet, [name or "no testlet" for _, name in kinds]
+                node, labels = by_testlet, [name for _, name in kinds]
         number, first, members = np.unique(node, return_index=True, return_counts=True)
         first, members = first[number >= 0], members[number >= 0]
         graph = nx.from_numpy_array(_mean_links(rows, node, members))

@@ -70,10 +70,11 @@ def q3(evidence: Evidence, testlet: Ints) -> Diagnosis:
             "q3_at_draw": found["draw"],
         }
     )
+    largest = listed.iloc[int(np.nan_to_num(np.abs(found["draw"])).argmax())]
     # By weight of evidence, since the largest correlations belong to the thinnest overlaps.
     order = np.argsort(-np.abs(found["draw"]) * np.sqrt(pairs.shared), kind="stable")
     listed = listed.iloc[order[:_PAIRS_LISTED]]
-    finding = _finding(evidence, figures["draw"], simulated, listed.iloc[0])
+    finding = _finding(evidence, figures["draw"], simulated, listed.iloc[0], largest)
     if pairs.wide.n_eligible > len(pairs.wide.columns):
         some = f" This is from {len(pairs.wide.columns):,} of the items, evenly spread."
         finding = finding._replace(finding=finding.finding + some)
@@ -95,8 +96,16 @@ def _figures(correlation: Floats, together: Mask, large: float) -> dict[str, flo
     }
 
 
+def _pair(row: pd.Series) -> str:
+    return f"{str(row['item'])!r} and {str(row['other_item'])!r}"
+
+
 def _finding(
-    evidence: Evidence, found: dict[str, float], simulated: pd.DataFrame, worst: pd.Series
+    evidence: Evidence,
+    found: dict[str, float],
+    simulated: pd.DataFrame,
+    surest: pd.Series,
+    largest: pd.Series,
 ) -> Finding:
     settings, usual = evidence.settings, simulated.mean()
 
@@ -108,7 +117,6 @@ def _finding(
         f"the mean size of Q3 is {found['mean_size']:.3f}, and {usual['mean_size']:.3f} in "
         "simulated data."
     )
-    pair = f"{str(worst['item'])!r} and {str(worst['other_item'])!r}"
     modelled = bool(evidence.problem.structure.testlets)
     if stands_out("mean_in_testlets", settings.large_q3_excess):
         text = (
@@ -118,13 +126,15 @@ def _finding(
         )
         advice = "Split the testlets." if modelled else 'Use structure = "testlet".'
     elif stands_out("mean_size", _LARGE_RISE * usual["mean_size"]):
-        text = f"Items have more in common than the model allows, above all {pair}: {sizes}"
+        text = (
+            f"Items have more in common than the model allows, above all {_pair(surest)}: {sizes}"
+        )
         advice = "Put items that share a passage or task in a testlet, or score the skills apart."
     elif stands_out("max_size", settings.large_q3):
-        text = f"Items {pair} depend on each other: their Q3 is {worst['q3_at_draw']:.2f}."
+        text = (
+            f"Items {_pair(largest)} depend on each other: their Q3 is {largest['q3_at_draw']:.2f}."
+        )
         advice = "Put them in one testlet, or drop one."
     else:
-        return Finding(
-            _CHECK, "", "ok", f"Items depend little or not at all on each other: {sizes}"
-        )
+        return Finding(_CHECK, "", "ok", f"Items barely depend on each other, if at all: {sizes}")
     return Finding(_CHECK, "", "concern", text, advice)

@@ -132,15 +132,21 @@ def _equal_precision(evidence: Evidence, panel: Panel, score: Floats) -> Finding
     if surprise(found, usual) > settings.surprise and variation > large - 1:
         texts.append(f"Items differ in precision: their residual SDs vary by {variation / 2:.0%}.")
     if _is_rare(evidence, min(chance.sf(fan), chance.cdf(fan))) and max(fan, 1 / fan) > large**2:
+        wide, narrow = ("highest", "lowest")[:: 1 if fan > 1 else -1]
         texts.append(
             "The residuals fan out: against what the model expects, they spread "
-            f"{fan**0.5:.2f} times as widely in the highest third as in the lowest."
+            f"{max(fan, 1 / fan) ** 0.5:.2f} times as widely in the {wide} third as in the "
+            f"{narrow}."
         )
     if not texts:
         return Finding("precision", panel.name, "ok", "The items are about as precise as modelled.")
     dispersions = evidence.problem.items.dispersions.of_item[evidence.problem.item[panel.rows]]
     each_has_own = len(np.unique(dispersions)) == len(n)
-    advice = "Try another family." if each_has_own else 'Use dispersion_by = "item".'
+    advice = 'Use dispersion_by = "item".'
+    if each_has_own:
+        advice = "Try another family."
+    elif np.median(n) < settings.min_shared:
+        advice = "Items have few responses each, so name a kind of item with `dispersion_by`."
     return Finding("precision", panel.name, "concern", " ".join(texts), advice)
 
 
@@ -166,4 +172,4 @@ def _overdispersion(evidence: Evidence, panel: Panel) -> Finding:
             f"Read the intervals as too narrow by a factor of about {found**0.5:.1f}. Testlets "
             "may take up some of the excess.",
         )
-    return Finding("count variance", panel.name, "ok", text)
+    return Finding("count variance", panel.name, "ok", f"{text} That is slight, or within chance.")

@@ -21,7 +21,7 @@ class ItemValues(NamedTuple):
     boundary: Floats  # c0 and c1
 
     def take(self, rows: Ints) -> "ItemValues":
-        return ItemValues(*(values[rows] for values in self))
+        return ItemValues(*(values.take(rows, axis=0) for values in self))
 
     def eta(self, ability: Floats) -> Floats:
         return self.slope * (ability - self.difficulty)

@@ -26,19 +26,18 @@ class Predictor:
     """Every array that it takes or gives has an entry per response of the problem."""
 
     def __init__(self, problem: Problem, parameters: Parameters) -> None:
-        values = problem.items.values(parameters)
-        self._slope = values.slope[problem.item]
+        self._values, self._item = problem.items.values(parameters), problem.item
         self._exposure = problem.observed.exposure
         self._chunks = [
-            _Chunk(likelihood, part, values.take(problem.item[part]))
+            (likelihood, part)
             for likelihood, rows in problem.by_likelihood()
             for part in np.array_split(rows, 1 + len(rows) // _CHUNK)
         ]
 
     def _each(self, count: int, compute: Callable[[_Chunk], Floats | tuple[Floats, ...]]) -> Floats:
-        result = np.empty((count, len(self._slope)))
-        for chunk in self._chunks:
-            result[:, chunk.rows] = compute(chunk)
+        result = np.empty((count, len(self._item)))
+        for likelihood, rows in self._chunks:
+            result[:, rows] = compute(_Chunk(likelihood, rows, self._values.take(self._item[rows])))
         return result
 
     def _eta_per_exposure(self, chunk: _Chunk, ability: Floats) -> Floats:

@@ -6,18 +6,26 @@ import plotnine as p9
 
 from irt_stan.plots.style import BLUE, as_text, theme
 
+_ALIKE = 0.8
+
 
 def connectivity_graph(nodes: pd.DataFrame, links: pd.DataFrame) -> p9.ggplot:
     """Of items or of persons. The backbone is dark, and its weakest link is labelled."""
     place = nodes.set_index("node")[["x", "y"]]
     links = links.join(place, on="from").join(place.add_suffix("_end"), on="to")
     noun = nodes["graph"].iloc[0]
+    longest = 30 if len(nodes) <= 8 else 14
     text = [
-        f"{count:,} {noun}" if label == noun else as_text(label) + f" ({count:,})" * (count > 1)
+        f"{count:,} {noun}"
+        if label == noun
+        else as_text(label, longest) + f" ({count:,})" * (count > 1)
         for label, count in nodes[["label", "members"]].itertuples(index=False)
     ]
     line = p9.aes(xend="x_end", yend="y_end")
-    backbone = links[links["backbone"] == 1]
+    # Among links that are all alike, a spanning tree would single some out for no reason.
+    is_complete = 2 * len(links) == len(nodes) * (len(nodes) - 1)
+    even = is_complete and links["weight"].min() >= _ALIKE * links["weight"].max()
+    backbone = links if even else links[links["backbone"] == 1]
     weakest = backbone.nsmallest(1, "weight")
     weakest = weakest.assign(
         x=(weakest["x"] + weakest["x_end"]) / 2,
@@ -29,7 +37,7 @@ def connectivity_graph(nodes: pd.DataFrame, links: pd.DataFrame) -> p9.ggplot:
     plot = p9.ggplot(nodes.assign(text=text), p9.aes("x", "y"))
     if len(links):
         plot += p9.geom_segment(line, links, color="#dadada", size=0.3)
-        plot += p9.geom_segment(line, backbone, color=BLUE, size=0.9)
+        plot += p9.geom_segment(line, backbone, color=BLUE, size=0.25 if even else 0.9)
         plot += p9.geom_label(p9.aes(label="text"), weakest, size=8, color="white", fill=BLUE)
     return (
         plot

@@ -30,10 +30,10 @@ def colours(n: int) -> list[str]:
     return [PALETTE[k % len(PALETTE)] for k in range(n)]
 
 
-def as_text(label: str) -> str:
+def as_text(label: str, longest: int = _LONGEST_LABEL) -> str:
     """A user's label, shortened, in a form that Matplotlib does not read as mathematics."""
-    if len(label) > _LONGEST_LABEL:
-        label = f"{label[: _LONGEST_LABEL // 2]}…{label[1 - _LONGEST_LABEL // 2 :]}"
+    if len(label) > longest:
+        label = f"{label[: longest // 2]}…{label[1 - longest // 2 :]}"
     return label.replace("$", r"\$")
 
 

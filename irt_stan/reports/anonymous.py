@@ -43,6 +43,9 @@ def without_person_ids(outputs: Outputs) -> Outputs:
         traced = {f"theta[{label}]": f"theta[{number}]" for label, number in numbers.items()}
         parameter = tables["traces"]["parameter"].map(lambda name: traced.get(name, name))
         tables["traces"] = tables["traces"].assign(parameter=parameter)
+    ids = [name.casefold() for name in persons.columns[: list(persons.columns).index("theta")]]
+    for name in {"boundaries", "signed_error", "compression"} & tables.keys():
+        tables[name] = tables[name][~tables[name]["by"].str.casefold().isin(ids)]
     links = tables["connectivity"]
     of_persons = links["graph"].str.startswith("persons")
     tables["connectivity"] = links.assign(between=links["between"].mask(of_persons, ""))

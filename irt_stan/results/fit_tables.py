@@ -15,7 +15,14 @@ def fit_tables(
     prepared: Prepared, fit: Fit, spec: RunSpec, about_data: Finding
 ) -> dict[str, pd.DataFrame]:
     log.info("Checking how well the model fits")
-    tables, findings = diagnose(prepared, fit, spec)
+    try:
+        tables, findings = diagnose(prepared, fit, spec)
+    except Exception as error:  # a fault here must not cost the user an hour's fit
+        log.exception(
+            "The checks failed. The estimates are saved all the same. Please report this."
+        )
+        failed = Finding("model fit", "", "not checked", f"It failed with {type(error).__name__}.")
+        return {"checks": pd.DataFrame([about_data, failed])}
     ids = person_ids(prepared).iloc[prepared.persons]
     tables["item_fit"].insert(0, "item", fit.problem.items.names)
     return tables | {

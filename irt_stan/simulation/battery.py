@@ -86,4 +86,6 @@ def _testlet(
         truth["true_first_step"] = first_step
     if likelihood.dispersion_name:
         truth["true_dispersion"] = values.dispersion
+    if likelihood.inflated:
+        truth |= {"true_c0": _BOUNDARY[0], "true_c1": _BOUNDARY[1]}
     return responses, items.assign(**truth)

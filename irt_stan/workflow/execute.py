@@ -5,11 +5,10 @@ from importlib import import_module
 from pathlib import Path
 
 from irt_stan.progress import log
-from irt_stan.reports.page import REPORT_FILE, write_report
 from irt_stan.spec.section import Spec
 from irt_stan.store.folder import FORMAT_VERSION, Json, replacing_out, write_json
 from irt_stan.store.manifest import new_manifest
-from irt_stan.store.outputs import read_outputs, write_tables
+from irt_stan.store.outputs import write_tables
 from irt_stan.workflow.kinds import Product
 
 
@@ -22,14 +21,12 @@ def execute(folder: Path, spec: Spec, hashes: Json) -> None:
         "label": spec.label or folder.resolve().name,
     }
     summary = heading | product.outputs.summary | {"seconds": round(time.monotonic() - started, 2)}
-    log.info("Writing the results and the report")
+    log.info("Writing the results")
     with replacing_out(folder) as out:
         if product.posterior is not None:
             product.posterior.to_netcdf(out / "posterior.nc", engine="h5netcdf")
         manifest = new_manifest(spec, hashes, product.cmdstan_version)
         manifest["tables"] = write_tables(out, product.outputs.tables)
         write_json(out / "summary.json", summary)
-        manifest["files"] = sorted([path.name for path in out.iterdir()] + [REPORT_FILE])
+        manifest["files"] = sorted(path.name for path in out.iterdir())
         write_json(out / "manifest.json", manifest)
-        # From the files, so that rebuilding the report later gives the same bytes.
-        write_report(out, read_outputs(out), person_ids=spec.report.person_ids)

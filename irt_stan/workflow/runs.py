@@ -44,9 +44,11 @@ def run(folder: str | Path, *, force: bool = False, progress: bool = True) -> Ru
                 execute(folder, spec, hashes)
         else:
             log.info("%s is up to date", folder)
-            if _last_report_settings(folder) != spec.report:
-                report(folder)
         result = Run(folder)
+        # Apart from the results, so that a failure or an interrupt here loses none of them.
+        if not result.report_path.exists() or _last_report_settings(folder) != spec.report:
+            log.info("Drawing the report")
+            report(folder)
         for failure in result.summary["failures"]:
             log.warning("Not converged: %s", failure)
     return result

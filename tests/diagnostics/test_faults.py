@@ -155,7 +155,7 @@ def test_an_unmodelled_point_mass_is_found(seed, end):
     table = table_of(data)
     table.loc[np.random.default_rng(seed).random(len(table)) < 0.12, "response"] = end
     concerns = as_simulated(data, table).concerns
-    assert f"are at {end}" in concerns["boundaries"]
+    assert ("at or below 0.001", "at or above 0.999")[end] in concerns["boundaries"]
     assert f"spike at its {('low', 'high')[end]} end" in concerns["distribution"]
     assert 'boundary = "inflate"' in concerns["boundaries"]
 

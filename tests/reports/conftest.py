@@ -19,4 +19,5 @@ def faulty_run(tmp_path_factory):
     rows["item"] = rows["item"].replace(miskeyed, ODD_NAME)
     rules = [{"where": {"kind": "rasch"}, "family": "rasch"}, {"family": "logit_normal"}]
     short = {"chains": 2, "draws": 40, "max_draws": 40, "engine": "marginal"}
+    short["diagnostics"] = {"by": ["person"]}
     return irt_stan.fit(rows, rules, tmp_path_factory.mktemp("faulty"), progress=False, **short)

@@ -109,3 +109,18 @@ def test_the_page_works_offline_in_a_browser(faulty_run):
         assert page.evaluate("document.documentElement.scrollWidth") <= 718
         assert not errors
         assert [url for url in fetched if not url.startswith("data:")] == [page.url]
+
+
+def test_a_fault_in_the_checks_or_the_report_loses_no_fit(tmp_path, monkeypatch):
+    def broken(*_):
+        raise ZeroDivisionError
+
+    rows = irt_stan.simulate(family="rasch", persons=250, testlets=1).responses
+    monkeypatch.setattr("irt_stan.results.fit_tables.diagnose", broken)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr("irt_stan.reports.page.svg", broken)
+        irt_stan.fit(rows, "rasch", tmp_path, method="mml", progress=False)
+    monkeypatch.setattr("irt_stan.workflow.kinds.fit.fit", broken)
+    run = irt_stan.run(tmp_path, progress=False)
+    assert len(run.persons) == 250
+    assert "could not be checked, which is no pass: model fit" in run.report_path.read_text()
