@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from irt_stan.arrays import Floats, Ints
+from irt_stan.arrays import Floats, Ints, Mask
 from irt_stan.comparison.variants import Source
 from irt_stan.errors import InputError, some_of, suggestion
 from irt_stan.responses.attributes import look_up
@@ -42,6 +42,7 @@ class Cohort:
         score, sd: of shape (variant, person), the reference first.
         groups: each has one part.
         matching: who was left out, and why.
+        unlisted: who has nothing in the person table.
     """
 
     spec: CompareSpec
@@ -52,6 +53,7 @@ class Cohort:
     sd: Floats
     groups: list[Group]
     matching: pd.DataFrame
+    unlisted: Mask
     notes: list[str]
 
     @cached_property
@@ -101,10 +103,11 @@ def match(folder: Path, spec: CompareSpec, variants: dict[str, list[Source]]) ->
     labels = _common(scored)
     ids = next(iter(stacked.values()))["ids"].loc[labels]
     tables = [own["attributes"].loc[labels] for own in stacked.values()]
-    accounts = []
+    accounts, unlisted = [], pd.Series(False, ids.index)
     if spec.persons:
         found = look_up(ids, folder / spec.persons)
         tables.insert(0, found.table)
+        unlisted = (found.table == "").all(axis="columns")
         name, used = Path(spec.persons).name, found.n_rows - found.n_unused
         accounts = [(name, found.n_rows, used, found.n_unused, found.n_lacking)]
     facts = ids
@@ -142,6 +145,7 @@ def match(folder: Path, spec: CompareSpec, variants: dict[str, list[Source]]) ->
         matching=pd.DataFrame(
             rows + accounts, columns=["source", "ids", "compared", "unmatched", "lacking"]
         ),
+        unlisted=unlisted[keys.index].to_numpy(),
         notes=notes,
     )
 
@@ -157,6 +161,8 @@ def _stacked(name: str, sources: list[Source]) -> dict[str, pd.DataFrame]:
     }
     # A run lists a person whom its filters left with no response, and another may score them.
     unscored = stacked["scores"]["score"].isna().to_numpy()
+    if unscored.all():
+        raise InputError(f"The variant {name!r} has no scores. Name the right column with `score`.")
     if len(twice := labels[~unscored][labels[~unscored].duplicated()]):
         raise InputError(
             f"The variant {name!r} scores {some_of(twice, 3)} more than once. Its runs must have "

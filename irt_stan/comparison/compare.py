@@ -1,12 +1,13 @@
 """Every table of a comparison."""
 
+import numpy as np
 import pandas as pd
 
 from irt_stan.comparison.cohort import Cohort
 from irt_stan.comparison.criteria import criteria
 from irt_stan.comparison.likelihood import Fitted, likelihood_table
 from irt_stan.comparison.movement import agreement, movement, scatter
-from irt_stan.comparison.outside import outside_tables
+from irt_stan.comparison.outside import counted_sets, outside_tables
 from irt_stan.comparison.paired import bootstrap_for
 from irt_stan.comparison.precision import precision
 from irt_stan.comparison.runs import Variants, fits, model_panel, ranks, wright_table
@@ -28,13 +29,13 @@ def comparison(cohort: Cohort, variants: Variants, fitted: dict[str, Fitted | No
         ),
     }
     if spec.subgroups:
-        tables["subgroups"] = subgroups(cohort, bootstrap)
+        counted = [cohort.unlisted, *np.isfinite(cohort.sd), *counted_sets(cohort)]
+        tables["subgroups"] = subgroups(cohort, bootstrap, counted)
     if spec.runs():
         tables |= {"models": model_panel(variants), "wright": wright_table(variants)}
     # Ranks name their persons, so they are for policies and agents, and never for pupils.
-    if len(cohort.facts) <= spec.ranks_up_to and not (
-        spec.subgroups or spec.outside or spec.within
-    ):
+    most = cohort.matching["ids"][: len(variants)].max()
+    if most <= spec.ranks_up_to and not (spec.subgroups or spec.outside or spec.within):
         tables["ranks"] = ranks(cohort, variants)
     if spec.likelihood and len(fitted) > 1:
         cluster = pd.Series(pd.factorize(bootstrap.widest_units())[0], cohort.facts.index)

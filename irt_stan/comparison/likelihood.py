@@ -17,7 +17,7 @@ from irt_stan.model.saved import Saved
 from irt_stan.progress import log
 from irt_stan.store.folder import Json
 
-_MOST_DRAWS = 1000
+_FEWEST_DRAWS, _MOST_DRAWS = 100, 1000
 _HIGHEST_K = 0.7
 _FIGURES = ("value", "difference", "lower", "upper")
 
@@ -76,7 +76,7 @@ def likelihood_table(
             rows = {first: found[0]} | rows | {name: found[1]}
     table = pd.DataFrame([{"variant": name} | row for name, row in rows.items()])
     table = table.reindex(columns=["variant", "criterion", *_FIGURES, "high_pareto_k", "note"])
-    return table.fillna({"note": ""}).astype({"high_pareto_k": "Int64", "note": "str"})
+    return table.astype({"high_pareto_k": "Int64", "note": "str"}).fillna({"note": ""})
 
 
 def _compared(
@@ -166,6 +166,8 @@ def _leave_one_out(saved: Saved) -> pd.DataFrame:
     log.info("Leaving out each of %s persons", f"{len(saved.prepared.persons):,}")
     draws = saved.draws | {"difficulty": saved.draws["difficulty"] + saved.draws["shift"]}
     cases = list(each_draw(draws))
+    if len(cases) < _FEWEST_DRAWS:
+        raise NotComparableError(f"PSIS-LOO takes {_FEWEST_DRAWS} draws or more. Fit with more.")
     problem = saved.prepared.problem
     try:
         log_lik = person_log_likelihoods(problem, cases[:: -(-len(cases) // _MOST_DRAWS)])

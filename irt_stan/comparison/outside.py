@@ -1,9 +1,11 @@
 """The variants against outside measures: correlation with them, and screening for risk."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 
-from irt_stan.arrays import Floats, Ints
+from irt_stan.arrays import Floats, Ints, Mask
 from irt_stan.comparison import statistics
 from irt_stan.comparison.cohort import ALL, Cohort, Group, fact
 from irt_stan.comparison.paired import Bootstrap
@@ -41,6 +43,19 @@ def outside_tables(
     return {name: pd.DataFrame(rows) for name, rows in tables.items() if rows}, notes
 
 
+def counted_sets(cohort: Cohort) -> Iterator[Mask]:
+    """The persons whom these tables count: who has each measure, and who is at risk."""
+    for outside in cohort.spec.outside:
+        for column in outside.columns:
+            yield ~np.isnan(_measure(cohort, outside, column))
+        if risk := outside.risk:
+            yield _at_risk(risk, _measure(cohort, outside, risk.column))
+
+
+def _at_risk(risk: Risk, measure: Floats) -> Mask:
+    return (measure >= risk.limits[0]) & (measure <= risk.limits[1])
+
+
 def _measure(cohort: Cohort, outside: Outside, name: str) -> Floats:
     column = fact(cohort.facts, name, "outside")
     given = ~values.absent(column, outside.missing)
@@ -74,7 +89,7 @@ def _screening(
     cohort: Cohort, bootstrap: Bootstrap, group: Group, risk: Risk, measure: Floats
 ) -> tuple[Rows, Rows]:
     """A threshold and a curve belong to one group, so the pooled rows of several have neither."""
-    at_risk = (measure >= risk.limits[0]) & (measure <= risk.limits[1])
+    at_risk = _at_risk(risk, measure)
     floor = cohort.spec.specificity
 
     def roc(variant: int, rows: Ints, weights: Floats) -> statistics.Roc:

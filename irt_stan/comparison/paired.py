@@ -15,7 +15,13 @@ from irt_stan.responses.values import absent
 type Statistic = Callable[[int, Ints, Floats], Floats]  # of a variant, some persons and weights
 
 _FEWEST_UNITS = 5
+_FEWEST_PUPILS = 10
 _WEIGHTS_AT_ONCE = 500_000
+
+
+def _count(unit: Ints) -> int:
+    """A person with no school has a negative number, and does not make up for too few schools."""
+    return len(np.unique(unit[unit >= 0]))
 
 
 class Contrast(NamedTuple):
@@ -57,7 +63,7 @@ class Bootstrap:
         estimate, difference = self._pooled(statistic, parts, np.ones((1, len(rows))))[..., 0]
         difference[0] = np.nan
         for kind, unit in self._units.items():
-            count = min(len(np.unique(unit[members])) for members in classes)
+            count = min(_count(unit[members]) for members in classes)
             if count >= _FEWEST_UNITS:
                 error = self._standard_errors(statistic, parts, unit[rows])
                 reach = stats.t.ppf((1 + self._interval) / 2, count - 1) * error
@@ -72,7 +78,7 @@ class Bootstrap:
     def widest_units(self) -> Ints:
         """Each person's, of the first kind of which there are enough."""
         kinds = list(self._units.values())
-        return next((unit for unit in kinds if len(set(unit)) >= _FEWEST_UNITS), kinds[-1])
+        return next((unit for unit in kinds if _count(unit) >= _FEWEST_UNITS), kinds[-1])
 
     def _standard_errors(self, statistic: Statistic, parts: Sequence[Ints], unit: Ints) -> Floats:
         number = pd.factorize(unit)[0]
@@ -103,6 +109,9 @@ def bootstrap_for(cohort: Cohort) -> Bootstrap:
     spec, facts = cohort.spec, cohort.facts
     within = {find_column(facts, name) for name in spec.within}
     lasting = [name for name in cohort.id_columns if name not in within] or cohort.id_columns
+    # Of pupil and term, the pupil has more values. Namesakes that go together do no harm.
+    finest = max(lasting, key=lambda name: facts[name].nunique())
+    lasting = [finest] if facts[finest].nunique() >= _FEWEST_PUPILS else lasting
     pupil = facts.groupby(lasting, sort=False).ngroup().to_numpy()
     units = {"person": pupil}
     if "cluster" in spec.model_fields_set or find_column(facts, spec.cluster):

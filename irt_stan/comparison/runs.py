@@ -41,7 +41,7 @@ def model_panel(variants: Variants) -> pd.DataFrame:
             "testlets": len(run.summary["testlet_sd"]),
         }
         rows.append(row | {"converged": "yes" if run.summary["converged"] else "no"})
-    return pd.DataFrame(rows).dropna(axis=1, how="all").convert_dtypes(convert_string=False)
+    return pd.DataFrame(rows).dropna(axis=1, how="all").convert_dtypes()
 
 
 def wright_table(variants: Variants) -> pd.DataFrame:

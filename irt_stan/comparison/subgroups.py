@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from irt_stan.arrays import Ints
+from irt_stan.arrays import Ints, Mask
 from irt_stan.comparison import statistics
 from irt_stan.comparison.cohort import Cohort, Group, levels
 from irt_stan.comparison.disclosure import shown_cells
@@ -15,10 +15,11 @@ HIDDEN = "(hidden)"
 _MOST_LEVELS = 300
 
 
-def subgroups(cohort: Cohort, bootstrap: Bootstrap) -> pd.DataFrame:
+def subgroups(cohort: Cohort, bootstrap: Bootstrap, counted: list[Mask]) -> pd.DataFrame:
     """A group's hidden levels share one empty row, which names none of them.
 
     Rows for all groups together are of the shown cells alone, so that they give nothing away.
+    `counted` has the sets of persons whose sizes other tables give.
     """
     spec = cohort.spec
     given = pd.DataFrame({name: levels(cohort.facts, name, "subgroups") for name in spec.subgroups})
@@ -27,7 +28,10 @@ def subgroups(cohort: Cohort, bootstrap: Bootstrap) -> pd.DataFrame:
             f"`subgroups` may have {_MOST_LEVELS} levels in all, and {counts.idxmax()!r} has "
             f"{counts.max():,}. Put its values into a few bands."
         )
-    shown = [shown_cells(given.iloc[group.rows], spec.smallest_cell) for group in cohort.groups]
+    shown = [
+        shown_cells(given.iloc[rows], spec.smallest_cell, [own[rows] for own in counted])
+        for rows in (group.rows for group in cohort.groups)
+    ]
     table = []
     for name in given:
         column = given[name].to_numpy()

@@ -8,6 +8,7 @@ import pandas as pd
 
 from irt_stan.errors import InputError, some_of
 from irt_stan.responses import values
+from irt_stan.responses.ids import require_ids
 from irt_stan.responses.table import Table, find_column, read_table
 from irt_stan.spec.compare import RAW_BENCHMARK, CompareSpec, ScoreFile
 from irt_stan.store.folder import out_folder
@@ -40,10 +41,11 @@ class Source:
 
 def read_variants(folder: Path, spec: CompareSpec) -> dict[str, list[Source]]:
     """The reference comes first, and all have its id columns."""
-    runs = {path: _run(folder / path) for path in spec.runs()}
+    names = _distinct_names({path: (folder / path).resolve() for path in spec.runs()})
+    runs = {path: _run(folder / path, name) for path, name in names.items()}
     id_columns = list(runs[spec.runs()[0]][0].ids.columns) if runs else []
-    variants: dict[str, list[Source]] = {name: [] for name in spec.variants}
-    for name, entries in spec.variants.items():
+    variants: dict[str, list[Source]] = {name: [] for name in spec.ordered()}
+    for name, entries in spec.ordered().items():
         for entry in entries:
             found = runs[entry] if isinstance(entry, str) else [_file(folder, entry, id_columns)]
             id_columns = id_columns or list(found[0].ids.columns)
@@ -54,7 +56,19 @@ def read_variants(folder: Path, spec: CompareSpec) -> dict[str, list[Source]]:
     return variants
 
 
-def _run(folder: Path) -> list[Source]:
+def _distinct_names(folders: dict[str, Path]) -> dict[str, str]:
+    """As little of each path as tells it from the others, since a name stands for a scale."""
+    distinct = set(folders.values())
+
+    def name(folder: Path) -> str:
+        ends = (folder.parts[-n:] for n in range(1, len(folder.parts) + 1))
+        others = [other.parts for other in distinct - {folder}]
+        return "/".join(next(e for e in ends if all(own[-len(e) :] != e for own in others)))
+
+    return {path: name(folder) for path, folder in folders.items()}
+
+
+def _run(folder: Path, name: str) -> list[Source]:
     outputs = read_outputs(out_folder(folder))
     if outputs.summary["kind"] != "fit":
         raise InputError(f"{folder} is a {outputs.summary['kind']} run. Only fits are compared.")
@@ -64,7 +78,7 @@ def _run(folder: Path) -> list[Source]:
         columns = list(persons.columns)
         number = f" part {part.summary['component']}" if "component" in part.summary else ""
         source = Source(
-            name=folder.resolve().name + number,
+            name=name + number,
             ids=persons[columns[: columns.index("theta")]],
             scores=persons[["theta", "sd", "raw_score"]].rename(columns={"theta": "score"}),
             attributes=persons[columns[columns.index("raw_score") + 1 :]],
@@ -100,6 +114,7 @@ def _file(folder: Path, entry: ScoreFile, id_columns: list[str]) -> Source:
                 f"{table.source}, row {negative.idxmax()}, column {se!r}: a standard error cannot "
                 "be negative. Name the right column with `se`."
             )
+    require_ids(table, ids, np.ones(len(scores), dtype=bool))
     text = table.frame.astype("str")
     if len(twice := text[ids][text.duplicated(ids, keep=False)]):
         rows = twice.index[(twice == twice.iloc[0]).all(axis="columns")]
@@ -108,7 +123,9 @@ def _file(folder: Path, entry: ScoreFile, id_columns: list[str]) -> Source:
             "all of the id columns with `person`."
         )
     attributes = text.drop(columns=[*ids, score, se or score])
-    return Source(Path(entry.path).name, text[ids], scores, attributes, se and STANDARD_ERROR)
+    # `sd` is what a run's persons.csv calls its posterior SDs.
+    kind = se and (entry.se_is or (POSTERIOR_SD if se.casefold() == "sd" else STANDARD_ERROR))
+    return Source(Path(entry.path).name, text[ids], scores, attributes, kind)
 
 
 def _column(table: Table, name: str | None, setting: str) -> str | None:

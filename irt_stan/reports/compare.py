@@ -76,7 +76,7 @@ def _sentences(tables: dict[str, pd.DataFrame], variant: str, reference: str) ->
         f"{1 - moved['same_band']:.0%} of persons change band."
     )
     if len(shown := _pooled_subgroups(tables)):
-        clear = own(shown).query("lower > 0 or upper < 0")
+        clear = own(shown).query("lower > 1e-5 or upper < -1e-5")  # not mere rounding
         clear = clear.sort_values("movement", key=abs, ascending=False, kind="stable")
         moves = [
             f"{r['subgroup']} {r['level']} by {r['movement']:+.2f} SD"

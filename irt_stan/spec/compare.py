@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from irt_stan.errors import some_of
 from irt_stan.spec.section import Columns, Names, Numbers, Section, Share, Spec, Value, listed
 
 RAW_BENCHMARK = "raw score"
@@ -19,6 +20,7 @@ class ScoreFile(Section):
     person: Columns | None = None
     score: str | None = None
     se: str | None = None
+    se_is: Literal["standard error", "posterior SD"] | None = None
 
 
 def _with_files_told_apart(sources: object) -> object:
@@ -80,6 +82,7 @@ class CompareSpec(Spec):
             Field(min_length=1),
         ],
     ] = Field(min_length=1)
+    reference: str | None = None
     raw_benchmark: bool = False
     persons: str | None = None
     within: Names = ()
@@ -108,10 +111,25 @@ class CompareSpec(Spec):
             )
         if list(self.bands) != sorted({band for band in self.bands if 0 < band < 100}):
             raise ValueError("`bands` are percentiles between 0 and 100, in increasing order")
+        if not all(name.strip() for name in self.variants):
+            raise ValueError("give each of the `variants` a name")
+        if self.reference not in (None, *self.variants):
+            raise ValueError(f"`reference` must be one of the `variants`: {some_of(self.variants)}")
+        measures = {name.casefold(): name for each in self.outside for name in each.columns}
+        if both := [measures[n.casefold()] for n in self.subgroups if n.casefold() in measures]:
+            raise ValueError(
+                f"{both[0]!r} is in both `subgroups` and `outside`, whose counts would give hidden "
+                "cells away. Take it out of one"
+            )
         titles = [each.title for each in self.outside]
         if len(set(titles)) < len(titles):
             raise ValueError("give each [[outside]] a `name` of its own")
         return self
+
+    def ordered(self) -> dict[str, tuple[ScoreFile | str, ...]]:
+        """The variants, with the reference first."""
+        first = {self.reference: self.variants[self.reference]} if self.reference else {}
+        return first | self.variants
 
     def files(self) -> list[str]:
         sources = [each for sources in self.variants.values() for each in sources]
@@ -119,7 +137,7 @@ class CompareSpec(Spec):
         return [*files, self.persons] if self.persons else files
 
     def runs(self) -> list[str]:
-        return [each for own in self.variants.values() for each in own if isinstance(each, str)]
+        return [each for own in self.ordered().values() for each in own if isinstance(each, str)]
 
     def products(self) -> list[str]:
         return [self.movers] if self.movers else []

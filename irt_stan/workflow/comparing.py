@@ -50,6 +50,9 @@ def compare(
     placed = {
         name: [_placed(each, folder, files) for each in listed(own)] for name, own in named.items()
     }
+    if any(isinstance(each, dict) for own in placed.values() for each in own):
+        # The TOML writer puts long entries last, so the order alone would not keep the reference.
+        spec.setdefault("reference", next(iter(placed)))
     checked = validated(CompareSpec, {"kind": "compare", "variants": placed} | spec, "settings")
     if any((folder / path).resolve() == folder.resolve() for path in checked.runs()):
         raise InputError(f"{folder} is one of the runs compared. Give `out` a folder of its own.")

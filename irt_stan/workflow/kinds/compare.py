@@ -23,11 +23,13 @@ _MOVERS_END = b"movement,reference_band,band"
 
 def carry_out(folder: Path, spec: CompareSpec) -> Product:
     if spec.movers:
-        _require_place_for_movers(folder / spec.movers, folder)
+        _require_place_for_movers(
+            folder / spec.movers, [folder, *map(folder.joinpath, spec.runs())]
+        )
     variants = read_variants(folder, spec)
     cohort = match(folder, spec, variants)
     log.info("Comparing %s persons", f"{len(cohort.facts):,}")
-    fitted: dict[str, Fitted | None] = dict.fromkeys(spec.variants)
+    fitted: dict[str, Fitted | None] = dict.fromkeys(spec.ordered())
     for name, entries in spec.variants.items():
         paths = [folder / entry for entry in entries if isinstance(entry, str)]
         if len(paths) == len(entries):
@@ -42,8 +44,12 @@ def carry_out(folder: Path, spec: CompareSpec) -> Product:
     for note in outputs.summary["notes"]:
         log.info("Note: %s", note)
     if spec.movers:
-        (folder / spec.movers).parent.mkdir(parents=True, exist_ok=True)
-        write_table(folder / spec.movers, movers(cohort))
+        path = (folder / spec.movers).resolve()
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_table(path, movers(cohort))
+        except OSError as error:
+            raise InputError(f"Cannot write {path}: {error.strerror}. Change `movers`.") from None
     return Product(outputs)
 
 
@@ -62,8 +68,9 @@ def _reopened(folders: list[Path]) -> list[Saved]:
     return saved
 
 
-def _require_place_for_movers(path: Path, folder: Path) -> None:
-    if path.resolve().is_relative_to((folder / OUT).resolve()):
-        raise InputError(f"`movers` names pupils, so it may not go in {folder / OUT}. Move it out.")
+def _require_place_for_movers(path: Path, runs: list[Path]) -> None:
+    for out in ((folder / OUT).resolve() for folder in runs):
+        if path.resolve().is_relative_to(out):
+            raise InputError(f"`movers` names pupils, so it may not go in {out}. Move it out.")
     if path.is_dir() or (path.exists() and _MOVERS_END not in path.read_bytes()[:5000]):
         raise InputError(f"{path} exists and is no list of movers. Give `movers` another name.")
