@@ -121,7 +121,7 @@ def calibrate(root: Path, names: list[str], engines: list[str], replicates: int,
             fit = {"engine": engine, "seed": zlib.crc32(f"{folder.name} {seed}".encode()) // 2}
             recovery = {"replicates": replicates, "significance": significance}
             write_run(folder, CASES[name], fit, recovery)
-            run = irt_stan.run(folder, force=True, progress=False)
+            run = irt_stan.run(folder, progress=False)
             converged, rest = run.summary["statuses"]["ok"], ""
             if (tests := run.tables.get("calibration")) is not None:
                 ranks[engine].append(run.tables["ranks"])
@@ -146,7 +146,7 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--engine", choices=ENGINES, help="default: both")
     parser.add_argument("--replicates", type=int, default=REPLICATES)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--out", type=Path, help="a folder in which to keep the runs and reports")
+    parser.add_argument("--out", type=Path, help="where to keep the runs, and resume them from")
     options = parser.parse_args(arguments)
     if unknown := set(options.names) - set(CASES):
         parser.error(f"no case is named {', '.join(unknown)}; choose from {', '.join(CASES)}")

@@ -26,7 +26,6 @@ def diagnose(prepared: Prepared, fit: Fit, spec: RunSpec) -> Diagnosis:
     evidence, problem = gather(fit, spec.diagnostics, spec.fit.seed), fit.problem
     groups = audit_groups(prepared, spec.diagnostics.by)
     each_item = pd.Series(pd.Categorical.from_codes(problem.item, pd.Index(problem.items.names)))
-    rows = prepared.responses.rows.iloc[prepared.rows]
     parts = [
         _persons_and_items(evidence, fit, spec.fit.interval),
         predictive(evidence),
@@ -34,7 +33,8 @@ def diagnose(prepared: Prepared, fit: Fit, spec: RunSpec) -> Diagnosis:
         q3(evidence, testlet_numbers(prepared)),
         dimensionality(evidence),
     ]
-    if "placement" in rows and "target" in rows:
+    if "placement" in prepared.responses.rows and "target" in prepared.responses.rows:
+        rows = prepared.responses.rows.iloc[prepared.rows]
         parts.append(signed_error(rows, groups, spec.diagnostics, spec.fit.interval))
     return Diagnosis(
         {name: table for part in parts for name, table in part.tables.items()},

@@ -73,7 +73,7 @@ class Evidence:
     def top(self) -> Floats:
         """The highest value that each response could have, or NaN."""
         items = self.problem.items
-        tops = np.array([likelihood.top for likelihood in items.likelihoods], dtype=float)
+        tops = np.array([likelihood.top for likelihood in items.likelihoods], dtype=np.float32)
         return tops[items.likelihood][self.problem.item]
 
     @cached_property

@@ -62,11 +62,13 @@ def _unlikeliness(evidence: Evidence, groups: tuple[Ints, ...]) -> list[Floats]:
         for power, values in zip(powers, (loss, square, square * loss), strict=True):
             power += values
         totals.append([sum_by(group, loss, 0) for group in groups])
-    mean, second, third = powers / len(totals)
-    cumulants = mean, second - mean**2, third - 3 * mean * second + 2 * mean**3
+    powers /= len(totals)
+    mean, second, third = powers  # made central in place, since they are the largest arrays here
+    second -= mean**2
+    third -= mean * (3 * second + mean**2)
     scores = []
     for group, own in zip(groups, zip(*totals, strict=True), strict=True):
-        centre, variance, skew = (sum_by(group, values, 0) for values in cumulants)
+        centre, variance, skew = (sum_by(group, values, 0) for values in powers)
         sd = np.sqrt(np.maximum(variance, 1e-10))
         z, skew = (np.array(own) - centre) / sd, np.maximum(skew / sd**3, _LEAST_SKEW)
         # Wilson and Hilferty's cube root, so that short records do not look the worst.

@@ -25,9 +25,9 @@ def predictive(evidence: Evidence) -> Diagnosis:
         def of(panel: Panel) -> pd.DataFrame:
             mean, variance, pit = (values[panel.rows] for values in evidence.both()[at])
             top = scale[panel.rows]
-            table = make(
-                evidence.value[panel.rows] / top, Expectation(mean / top, variance / top**2, pit)
-            )
+            mean /= top
+            variance /= top**2
+            table = make(evidence.value[panel.rows] / top, Expectation(mean, variance, pit))
             table.insert(0, "at", at)
             table.insert(0, "items", panel.name)
             return table
@@ -83,9 +83,13 @@ def pit_histogram(value: Floats, expected: Expectation) -> pd.DataFrame:
 
 def expected_against_observed(value: Floats, expected: Expectation) -> pd.DataFrame:
     """Counts in the cells of a square grid. The rarest extremes join its outer cells."""
-    low, high = np.quantile(np.concatenate([value, expected.mean]), [0.001, 0.999])
+    ends = np.array([np.quantile(values, [0.001, 0.999]) for values in (value, expected.mean)])
+    low, high = ends.min(), ends.max()
     width = max(high - low, 1e-6) / (_CELLS_PER_SIDE - 1)
-    cells = pd.DataFrame({"expected": expected.mean, "observed": value}).clip(low, high)
-    counts = ((cells - low) / width).round().value_counts().sort_index().reset_index(name="n")
-    counts[["expected", "observed"]] = low + width * counts[["expected", "observed"]]
-    return counts.assign(width=width)
+    column, row = (
+        np.round((np.clip(values, low, high) - low) / width).astype(np.int16)
+        for values in (expected.mean, value)
+    )
+    cell, n = np.unique(column * _CELLS_PER_SIDE + row, return_counts=True)
+    at_expected, at_observed = low + width * np.array(np.divmod(cell, _CELLS_PER_SIDE))
+    return pd.DataFrame({"expected": at_expected, "observed": at_observed, "n": n, "width": width})

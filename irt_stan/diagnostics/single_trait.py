@@ -1,6 +1,9 @@
 """A quick refit with one ability per person, for checks that must repeat it on simulated data."""
 
+from typing import NamedTuple
+
 import numpy as np
+from scipy import sparse
 
 from irt_stan.arrays import Floats, sum_by
 from irt_stan.diagnostics.evidence import Evidence
@@ -10,6 +13,11 @@ _MOST_STEPS = 15  # from a posterior draw, about three are needed
 _SMALL_STEP = 0.2  # Newton's error is about the square of its last step
 _SWEEPS = 2
 _LEAST_VARIANCE = 0.01
+
+
+class _Sums(NamedTuple):
+    weight: Floats
+    total: Floats
 
 
 def refitted_ability(evidence: Evidence, responses: Observed) -> Floats:
@@ -25,23 +33,34 @@ def refitted_ability(evidence: Evidence, responses: Observed) -> Floats:
     theta, harder = evidence.state.theta, np.zeros(len(rule))
     step, reach = np.zeros(len(theta)), np.full(len(theta), np.inf)
     for _ in range(_MOST_STEPS):
-        ability = theta[person] - harder[item]
-        move, weight = evidence.predictor.linearise(responses, ability)
-        seen = ability + move
-        of_person, of_item = sum_by(person, weight, 0), sum_by(item, weight, 0)
+        weights, of_person, of_item = _linearised(evidence, responses, theta, harder)
         start, last = theta, step
         for _ in range(_SWEEPS):
-            aim = sum_by(person, weight * (seen + harder[item]), 0) / (of_person + theta_prior)
+            aim = (of_person.total + weights @ harder) / (of_person.weight + theta_prior)
             # Steep items make steps overshoot, so a person who turns back goes at most half way.
             turned = (aim - start) * last < 0
             reach = np.where(turned, np.maximum(np.abs(last) / 2, _SMALL_STEP), reach)
             step = np.clip(aim - start, -reach, reach)
             theta = start + step
-            pull = sum_by(item, weight * (theta[person] - seen), 0) - item_prior * deviation
-            harder = pull / (of_item + item_prior)
+            pull = theta @ weights - of_item.total - item_prior * deviation
+            harder = pull / (of_item.weight + item_prior)
+        del weights
         if np.abs(step).max() < _SMALL_STEP:
             break
     return theta[person] - harder[item]
+
+
+def _linearised(
+    evidence: Evidence, responses: Observed, theta: Floats, harder: Floats
+) -> tuple[sparse.coo_array, _Sums, _Sums]:
+    """The responses' precisions by person and item, and their sums by each."""
+    places = evidence.problem.person, evidence.problem.item
+    ability = theta[places[0]] - harder[places[1]]
+    seen, weight = evidence.predictor.linearise(responses, ability)
+    seen += ability
+    seen *= weight
+    of_person, of_item = (_Sums(sum_by(by, weight, 0), sum_by(by, seen, 0)) for by in places)
+    return sparse.coo_array((weight, places), (len(theta), len(harder))), of_person, of_item
 
 
 def ability_from_other_items(evidence: Evidence) -> Floats:

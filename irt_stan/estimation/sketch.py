@@ -199,7 +199,8 @@ class _State:
             items, ends = np.nonzero(problem.items.boundaries.of_item == number)
             rows = np.isin(problem.item, items)
             value = problem.observed.value[rows]
-            count = np.sum(value == 1 if ends[0] else value > 0)
+            # Simulated responses may lack an end that their design has.
+            count = np.clip(np.sum(value == 1 if ends[0] else value > 0), 0.5, len(value) - 0.5)
             self.boundary[number] = brentq(
                 lambda c, own, count: expit(own - c).sum() - count,
                 eta.min() - 30,

@@ -65,7 +65,7 @@ def prepare(responses: Responses, spec: RunSpec) -> Prepared:
         priors=spec.priors if bayesian else None,
         person=person,
         item=item,
-        observed=coded.observed.take(used),
+        observed=coded.observed if used.all() else coded.observed.take(used),
     )
     facts = _item_facts(responses, spec.items, coded, counts, flat, bayesian)
     notes = [*responses.notes, *notes, *data_notes(responses, spec.items, coded, facts["flag"])]

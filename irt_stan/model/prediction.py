@@ -81,6 +81,8 @@ class Predictor:
 
     def uncensored(self, rng: np.random.Generator, observed: Observed, ability: Floats) -> Observed:
         """With each censored response drawn from beyond its bound."""
+        if not np.any(observed.censored):
+            return observed
         value = self._each(
             1,
             lambda c: c.likelihood.uncensored(

@@ -94,8 +94,10 @@ def as_proportion(raw: Floats, rule: ItemRule) -> Floats:
 def _companion(responses: Responses, likelihoods: list[Likelihood], name: str) -> Floats:
     """A column's values where the likelihood takes it, and its default elsewhere."""
     default, is_valid, need = _COMPANIONS[name]
+    if name not in responses.rows:
+        return np.broadcast_to(default, len(responses.rows))
     taken = np.array([name in likelihood.columns for likelihood in likelihoods])[responses.item]
-    values = np.where(taken, responses.rows.get(name, default), default)
+    values = np.where(taken, responses.rows[name], default)
     if (bad := ~is_valid(values)).any():
         raise InputError(
             f"{responses.source}, row {responses.rows['row'][bad].min()}, column "
