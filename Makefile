@@ -4,7 +4,7 @@ BIN := .venv/bin
 UV := .tools/bin/uv
 RUNS := $(patsubst runs/%/run.toml,%,$(wildcard runs/*/run.toml))
 
-.PHONY: help env test lint lock bench bench-shapes calibrate reports $(RUNS)
+.PHONY: help env test lint lock bench bench-factors bench-shapes calibrate reports $(RUNS)
 .DELETE_ON_ERROR:
 
 help:
@@ -14,6 +14,7 @@ help:
 	@echo "make NAME      carry out runs/NAME, one of: $(RUNS)"
 	@echo "make reports   rebuild the report of every finished run"
 	@echo "make bench     time the full-size battery against a textbook Stan model"
+	@echo "make bench-factors  time six correlated factors against mirt, which needs R"
 	@echo "make bench-shapes  fit few persons by many items, on both engines"
 	@echo "make calibrate  test every family on both engines by simulation-based calibration"
 	@echo "make env       only set up .venv"
@@ -67,6 +68,9 @@ lint: env
 
 bench: env
 	$(BIN)/python -m benchmarks.battery
+
+bench-factors: env
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.factors
 
 bench-shapes: env
 	$(BIN)/python -m benchmarks.shapes

@@ -26,5 +26,6 @@ def some_of(names: Iterable[object], most: int = 8) -> str:
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known word, or else lists them."""
     choices = list(known)
-    nearest = get_close_matches(word.casefold(), choices, n=1)
+    folded = {choice.casefold(): choice for choice in choices}
+    nearest = [folded[name] for name in get_close_matches(word.casefold(), folded, n=1)]
     return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from {some_of(choices, 30)}."

@@ -43,10 +43,12 @@ def add_model_flags(parser: argparse.ArgumentParser) -> None:
     add("--force", action="store_true", help="fit even if up to date; overwrite an edited run.toml")
 
     add = parser.add_argument_group("model").add_argument
-    add("--structure", help="single (default) or testlet")
+    add("--structure", help="single (default), testlet or factors")
+    add("--gated", help="factors that few persons share: implied (default) or zero")
     add("--cuts", type=_values, metavar="X,Y", help="turn a continuous score into categories")
     add("--categories", type=int, metavar="N", help="the number of ordinal categories")
     add("--lowest", type=int, metavar="N", help="the lowest ordinal score, if not 0")
+    add("--reversed", type=_words, action="extend", metavar="ITEMS", help="scored the other way")
     add("--scale", type=_values, metavar="LOW,HIGH", help="the range to bring to 0..1")
     add("--boundary", help="what to do with exact 0 and 1: clip (default) or inflate")
     add("--dispersion-by", metavar="COLUMN", help="a sigma or phi for each value, or each `item`")
@@ -64,7 +66,7 @@ def add_data_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("data").add_argument
     for flag in ("--person", "--item"):
         add(flag, type=_words, action="extend", metavar="COLUMNS", help="one or several id columns")
-    for flag in ("--response", "--testlet", "--target", "--placement"):
+    for flag in ("--response", "--testlet", "--domain", "--target", "--placement"):
         add(flag, metavar="COLUMN", help=f"default: {flag[2:]}")
     add("--exposure", metavar="COLUMN", help="what a count is per, such as km; default: exposure")
     add("--censored", metavar="COLUMN", help="1 if a response is a lower bound; default: censored")

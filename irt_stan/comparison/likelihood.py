@@ -163,6 +163,8 @@ def require_same_responses(reference: pd.DataFrame, other: pd.DataFrame) -> None
 
 def _leave_one_out(saved: Saved) -> pd.DataFrame:
     """Each person in turn, with their ability and testlet effects integrated out."""
+    if saved.prepared.problem.structure.factors:
+        raise NotComparableError("PSIS-LOO does not take correlated factors. Use mml and BIC.")
     log.info("Leaving out each of %s persons", f"{len(saved.prepared.persons):,}")
     draws = saved.draws | {"difficulty": saved.draws["difficulty"] + saved.draws["shift"]}
     cases = list(each_draw(draws))

@@ -51,7 +51,7 @@ def testlet_numbers(prepared: Prepared) -> Ints:
 
 
 def _persons_and_items(evidence: Evidence, fit: Fit, interval: float) -> Diagnosis:
-    problem, theta = fit.problem, fit.estimates["theta"]
+    problem, theta = fit.problem, fit.estimates.get("factor_theta", fit.estimates["theta"])
     ends = np.array([theta.lower, theta.upper]), midpoint_intervals(fit, interval)
 
     def table(group: Ints, more: pd.DataFrame) -> pd.DataFrame:

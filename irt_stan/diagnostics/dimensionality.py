@@ -66,7 +66,10 @@ def dimensionality(evidence: Evidence) -> Diagnosis:
     loading *= np.sign(loading[np.abs(loading).argmax()])
     contrast = pd.DataFrame({side: np.array(names)[correlations.wide.columns], "loading": loading})
     contrast = contrast.sort_values("loading", ascending=False, kind="stable")
-    finding = _finding(table, contrast, bool(problem.structure.testlets))
+    modelled = (
+        "factors" if problem.structure.factors else "testlets" * bool(problem.structure.testlets)
+    )
+    finding = _finding(table, contrast, modelled)
     return Diagnosis({"eigenvalues": table.assign(of=f"{side}s"), "contrast": contrast}, [finding])
 
 
@@ -82,7 +85,7 @@ def _simulated(evidence: Evidence, rng: np.random.Generator) -> Observed:
     """With new testlet effects, since those drawn have soaked up any skill that was missed."""
     problem, state = evidence.problem, evidence.state
     effects = rng.normal(0, state.parameters.testlet_sd[problem.effects.testlet])
-    return evidence.predictor.simulate(rng, problem.ability(state.theta, effects))
+    return evidence.predictor.simulate(rng, state._replace(effects=effects).ability(problem))
 
 
 def _permuted(evidence: Evidence, residual: Floats, rng: np.random.Generator) -> Floats:
@@ -92,14 +95,14 @@ def _permuted(evidence: Evidence, residual: Floats, rng: np.random.Generator) ->
     return permuted
 
 
-def _finding(table: pd.DataFrame, contrast: pd.DataFrame, has_testlets: bool) -> Finding:
+def _finding(table: pd.DataFrame, contrast: pd.DataFrame, modelled: str) -> Finding:
     first, floor = table.iloc[0][["eigenvalue", "simulated_floor"]]
     style = ".3f" if abs(first - floor) < 0.02 else ".2f"
     figures = f"the first residual eigenvalue is {first:{style}}, and its floor {floor:{style}}."
-    beyond = " beyond the testlets" if has_testlets else ""
+    beyond = f" beyond the {modelled}" if modelled else ""
     count = int(table["missed_skill"].sum())
     if not count:
-        return Finding(_CHECK, "", "ok", f"There is no sign of a second skill{beyond}: {figures}")
+        return Finding(_CHECK, "", "ok", f"There is no sign of another skill{beyond}: {figures}")
     skills = ("at least " if count == len(table) else "") + counted(count, "skill")
     text = f"The model misses {skills}{beyond}: {figures}"
     if first < _NARROW_MARGIN * floor:
@@ -111,5 +114,5 @@ def _finding(table: pd.DataFrame, contrast: pd.DataFrame, has_testlets: bool) ->
     high, low = (contrast["item"][sign * contrast["loading"] > 0] for sign in (1, -1))
     text += f" The strongest sets items like {some_of(high[:3])} against "
     text += f"{some_of(low[::-1][:3]) or 'the rest'}."
-    advice = "If these are distinct skills, score them apart; if they share a task, use testlets."
+    advice = 'For distinct skills use structure = "factors", and for shared tasks "testlet".'
     return Finding(_CHECK, "", "concern", text, advice)

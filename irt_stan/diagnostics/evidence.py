@@ -106,7 +106,7 @@ def evidence_at(
 ) -> Evidence:
     rng = np.random.default_rng([seed, 2])
     predictor = Predictor(problem, draw.parameters)
-    ability = problem.ability(draw.theta, draw.effects)
+    ability = draw.ability(problem)
     observed = predictor.uncensored(rng, problem.observed, ability)
     tie_break = rng.random(len(ability))
 
@@ -122,7 +122,7 @@ def evidence_at(
         value=predictor.on_residual_scale(observed.value),
         at_estimates=expectation(
             Predictor(problem, estimates.parameters),
-            problem.ability(estimates.theta, estimates.effects),
+            estimates.ability(problem),
         ),
         at_draw=expectation(predictor, ability),
         state=draw,

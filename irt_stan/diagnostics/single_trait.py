@@ -64,9 +64,12 @@ def _linearised(
 
 
 def ability_from_other_items(evidence: Evidence) -> Floats:
-    """For each response, its person's ability estimated without it."""
-    person = evidence.problem.person
-    ability = refitted_ability(evidence, evidence.observed)
+    """For each response, its person's ability estimated without it, within any factor."""
+    problem = evidence.problem
+    if problem.structure.factors:
+        person, ability = problem.factor_cell, evidence.ability
+    else:
+        person, ability = problem.person, refitted_ability(evidence, evidence.observed)
     move, weight = evidence.predictor.linearise(evidence.observed, ability)
     seen = weight * (ability + move)
     precision = sum_by(person, weight, 0)[person] - weight + _theta_precision(evidence)

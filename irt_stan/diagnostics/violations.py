@@ -54,7 +54,8 @@ def violations(
     evidence: Evidence, theta_ends: Floats, midpoint_ends: Floats, group: Ints
 ) -> pd.DataFrame:
     """Sums by `group`, which has an entry per response. Ends are rows of lower and upper."""
-    person, item = evidence.problem.person, evidence.problem.item
+    problem, item = evidence.problem, evidence.problem.item
+    person = problem.factor_cell if problem.structure.factors else problem.person
     below = theta_ends[1][person] < midpoint_ends[0][item]
     above = theta_ends[0][person] > midpoint_ends[1][item]
     x, m = evidence.value / evidence.top, evidence.at_estimates.mean / evidence.top

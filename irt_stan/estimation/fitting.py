@@ -35,7 +35,7 @@ def fit(problem: Problem, settings: FitSettings) -> Fit:
 
 def faster_engine(problem: Problem) -> str:
     """The marginal engine's work grows with its table, and the joint one's with the responses."""
-    if len(problem.persons) < _FEWEST_PERSONS_FOR_MARGINAL:
+    if problem.structure.factors or len(problem.persons) < _FEWEST_PERSONS_FOR_MARGINAL:
         return "joint"
     rough = sketch(problem)
     sharpness = rough.parameters.theta_sd * np.sqrt(rough.theta_information.max())

@@ -7,8 +7,8 @@ import numpy as np
 from irt_stan.arrays import Floats, sum_by
 from irt_stan.estimation.sketch import Sketch
 from irt_stan.model.fit import Draws
-from irt_stan.model.problem import CLOSED, FIXED, Problem
-from irt_stan.spec.fit import Priors
+from irt_stan.model.problem import CLOSED, FIXED, Parameters, Problem
+from irt_stan.spec.fit import Prior, Priors
 
 type StanData = dict[str, Any]
 
@@ -28,7 +28,7 @@ def _priors(problem: Problem) -> StanData:
     data: StanData = {
         f"{name}_prior": [prior.location, prior.scale]
         for name, prior in priors
-        if not name.endswith("_scale")
+        if isinstance(prior, Prior)
     }
     return data | {
         "use_priors": int(problem.priors is not None),
@@ -160,3 +160,27 @@ def values_without_priors(data: StanData, raw: dict[str, Floats]) -> Draws:
         "bend": data["bend_guess"] + data["bend_scale"] * coordinates("bend"),
         "dispersion": np.exp(level)[:, data["dispersion_level"] - 1],
     }
+
+
+def point_without_priors(data: StanData, values: Parameters) -> dict[str, Floats]:
+    """The inverse of `values_without_priors`, but for a testlet SD of 0, which would stay there."""
+    unit = data["theta_sd_guess"] / (data["standard_theta_sd"] or data["theta_sd_guess"])
+    slope = values.slope / unit
+    a = np.append(1, slope)[data["slope_index"] - 1]
+    offset = (values.difficulty * unit - data["pivot"]) * a + data["pivot_eta_guess"]
+    testlet_sd = np.zeros(data["n_free_testlet_sd"] + data["n_fixed_testlet_sd"])
+    testlet_sd[data["testlet_sd_index"] - 1] = np.maximum(values.testlet_sd * unit, 0.1)
+    level = np.zeros(data["L"])
+    level[data["dispersion_level"] - 1] = np.log(values.dispersion)
+    boundary, gaps = values.boundary.copy(), np.flatnonzero(data["boundary_is_gap"])
+    boundary[gaps] = np.log(boundary[gaps] - boundary[gaps - 1])
+    log_ratio = np.log(values.theta_sd / data["theta_sd_guess"])
+    point = {
+        "theta_sd": np.full(data["n_free_theta_sd"], log_ratio / data["theta_sd_scale"]),
+        "difficulty": offset * np.sqrt(data["pivot_eta_information"]),
+        "slope": np.log(slope) * np.sqrt(data["slope_information"]),
+    }
+    linear = {"testlet_sd": testlet_sd[: data["n_free_testlet_sd"]], "bend": values.bend}
+    for name, own in (linear | {"level": level, "boundary": boundary}).items():
+        point[name] = (own - data[f"{name}_guess"]) / data[f"{name}_scale"]
+    return {f"{name}_raw": own for name, own in point.items() if len(own)}

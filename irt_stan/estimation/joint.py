@@ -4,6 +4,7 @@ import numpy as np
 
 from irt_stan.arrays import starts
 from irt_stan.convergence.verdicts import JUDGES
+from irt_stan.estimation.factors.joint import as_reported, factor_data
 from irt_stan.estimation.hmc import sample_until_converged
 from irt_stan.estimation.item_data import StanData, item_data
 from irt_stan.estimation.sketch import Sketch, sketch
@@ -18,6 +19,8 @@ _WARMUP = 300
 
 
 def program_for(problem: Problem) -> str:
+    if problem.structure.factors:
+        return "factors"
     programs = {likelihood.program for likelihood in problem.items.likelihoods}
     return programs.pop() if len(programs) == 1 else "mixed"
 
@@ -57,7 +60,9 @@ def joint_data(problem: Problem, rough: Sketch) -> StanData:
 
 def sample_jointly(problem: Problem, settings: FitSettings) -> Fit:
     with running(program_for(problem), settings.seed, settings.timeout) as program:
-        program.set_data(joint_data(problem, sketch(problem)))
+        rough = sketch(problem)
+        more = factor_data(problem, rough) if problem.structure.factors else {}
+        program.set_data(joint_data(problem, rough) | more)
         if settings.method == "vi":
             return _conclude(problem, settings, program.name, approximate(program, settings))
         return sample_until_converged(
@@ -69,7 +74,8 @@ def sample_jointly(problem: Problem, settings: FitSettings) -> Fit:
 
 
 def _conclude(problem: Problem, settings: FitSettings, program: str, chains: Chains) -> Fit:
-    draws = with_derived(problem, chains.draws)
+    draws = as_reported(problem, chains.draws) if problem.structure.factors else chains.draws
+    draws = with_derived(problem, draws)
     effects = summarise(draws.pop("testlet_effect"), settings.interval)
     draws = without_empty(draws | {"theta": draws["theta"].astype(np.float32)})
     return Fit(

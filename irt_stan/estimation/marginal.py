@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from irt_stan.arrays import Floats, Ints, starts, sum_by
-from irt_stan.estimation.item_data import StanData, item_data
+from irt_stan.estimation.item_data import StanData, item_data, point_without_priors
 from irt_stan.estimation.sketch import sketch
 from irt_stan.estimation.stan import Mode, Point, Program
 from irt_stan.model.cells import Cells, build_cells
@@ -24,12 +24,19 @@ _HEADROOM = 10
 class Marginal:
     """A problem loaded into the marginal program."""
 
-    def __init__(self, problem: Problem, program: Program, tolerance: float) -> None:
+    def __init__(
+        self, problem: Problem, program: Program, tolerance: float, start: Parameters | None = None
+    ) -> None:
         self.problem, self.program, self.tolerance = problem, program, tolerance
         self.cells = build_cells(problem)
         self.sketch = sketch(problem)
         self.item_data = item_data(problem, self.sketch)
-        self.fit_grid_to([self._first_guess()])
+        self._start = start and point_without_priors(self.item_data, start)
+        # A resample's SDs are near the start's, and seldom a tenth above them.
+        near = start and start._replace(
+            theta_sd=1.1 * start.theta_sd, testlet_sd=1.1 * start.testlet_sd
+        )
+        self.fit_grid_to([near or self._first_guess()])
 
     def fit_grid_to(self, cases: Sequence[Parameters]) -> None:
         self.grid = choose_grid(self.problem.items, self.cells, cases, self.tolerance / _HEADROOM)
@@ -44,7 +51,7 @@ class Marginal:
     def find_mode(self) -> Mode:
         """On a grid that holds at the mode, unless the mode keeps running away from it."""
         log.info("Finding the mode")
-        start: Point | None = None
+        start = self._start
         for _ in range(_MOST_REGRIDS):
             mode = self.program.find_mode(start)
             found = parameters_of(mode.values)

@@ -35,6 +35,9 @@ _OUTPUTS = [
         "shift",
         "boundary",
         "testlet_effect",
+        "factor_theta",
+        "factor_sd",
+        "correlation",
     ),
 ]
 _STATS = {

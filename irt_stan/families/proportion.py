@@ -21,7 +21,9 @@ from irt_stan.spec.fit import ItemRule
 class Proportion(Likelihood):
     """`clip` is None if the ends are inflated. Subclasses give the interior, `_inside`."""
 
-    options = frozenset({"scale", "boundary", "clip", "dispersion_by", "dispersion_prior"})
+    options = frozenset(
+        {"scale", "boundary", "clip", "reversed", "dispersion_by", "dispersion_prior"}
+    )
 
     clip: tuple[float, float] | None
 

@@ -7,7 +7,7 @@ from irt_stan.families.likelihood import Likelihood, Observed, Term, ramp_and_cu
 
 
 class Scored(Likelihood):
-    options = frozenset({"scale", "cuts", "categories", "lowest"})
+    options = frozenset({"scale", "cuts", "categories", "lowest", "reversed"})
 
     @property
     def top(self) -> float:

@@ -1,6 +1,6 @@
 """From responses and settings to a Problem, with an account of what was done on the way."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -11,8 +11,10 @@ from irt_stan.families import family_named
 from irt_stan.families.likelihood import at_one_extreme
 from irt_stan.model.boundaries import build_boundaries
 from irt_stan.model.dispersions import build_dispersions
+from irt_stan.model.domains import build_factors, item_domains, unused_merges
 from irt_stan.model.notes import data_notes
 from irt_stan.model.problem import CLOSED, FIXED, Items, Problem
+from irt_stan.model.reversal import with_items_reversed
 from irt_stan.model.rules import Coded, apply_rules, rule_names
 from irt_stan.model.structure import build_structure
 from irt_stan.responses.responses import Responses
@@ -41,6 +43,8 @@ class Prepared:
 def prepare(responses: Responses, spec: RunSpec) -> Prepared:
     bayesian = spec.fit.method != "mml"
     coded = apply_rules(responses, spec.items)
+    if any(rule.reversed for rule in spec.items):
+        responses, coded = with_items_reversed(responses, spec.items, coded)
     counts = _category_counts(responses, coded)
     flat = _has_no_finite_estimate(responses, coded, spec.items, counts)
     used = np.ones(len(responses.rows), dtype=bool) if bayesian else ~flat[responses.item]
@@ -58,6 +62,13 @@ def prepare(responses: Responses, spec: RunSpec) -> Prepared:
     if spec.model.structure == "testlet":
         testlet = responses.item_attribute(spec.data.testlet, "testlet").iloc[kept]
     structure, notes = build_structure(spec.model, testlet, items.slope != FIXED, person, item)
+    if spec.model.structure == "factors":
+        domains = item_domains(responses, spec)
+        factors, notes = build_factors(
+            spec.model, domains["domain"].iloc[kept], items.slope != FIXED, person, item
+        )
+        structure = replace(structure, theta_sd=None, factors=factors)
+        notes += unused_merges(domains, spec)
     problem = Problem(
         persons=list(responses.persons.index[persons]),
         items=items,

@@ -1,5 +1,6 @@
 """The result of fitting a Problem, by any method on either engine."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -24,6 +25,7 @@ class Block:
 
 BLOCKS = {
     "theta": Block("abilities", "person", numerous=True),
+    "factor_theta": Block("abilities by factor", "person_factor", numerous=True),
     "difficulty": Block("difficulties", "item", numerous=True),
     "slope": Block("slopes", "sloped_item", numerous=True),
     "intercept": Block("intercepts", "sloped_item", numerous=True),
@@ -33,6 +35,9 @@ BLOCKS = {
     "boundary": Block("the thresholds for 0 and 1", "rule_end"),
     "theta_sd": Block("the SD of ability", None),
     "testlet_sd": Block("testlet SDs", "testlet"),
+    "factor_sd": Block("the factors' SDs", "factor"),
+    "correlation": Block("correlations", "factor_pair"),
+    "factor_shift": Block("the centring shifts", "factor"),
     "difficulty_mean": Block("mean difficulties", "rule"),
     "difficulty_sd": Block("SDs of difficulty", "rule"),
     "slope_sd": Block("the SD of log slopes", None),
@@ -44,7 +49,12 @@ BLOCKS = {
 def member_names(problem: Problem, block: str) -> list[str]:
     items = problem.items
     names = np.array(items.names, dtype=object)
+    factors = problem.structure.factors.names if problem.structure.factors else []
+    if block == "factor_theta":
+        return [f"{person}: {factor}" for person in problem.persons for factor in factors]
     by_dimension = {
+        "factor": factors,
+        "factor_pair": [f"{a} and {b}" for a, b in itertools.combinations(factors, 2)],
         None: [""],
         "person": problem.persons,
         "item": items.names,
@@ -66,6 +76,10 @@ def is_estimated(problem: Problem, block: str) -> Mask:
         return np.array([problem.structure.theta_sd is None])
     if block == "testlet_sd":
         return np.asarray(problem.structure.sd_index != FIXED)
+    if block == "factor_sd":
+        return np.isnan(problem.factors.fixed_sd)
+    if block == "correlation":
+        return problem.factors.linked[problem.factors.pairs]
     return np.ones(len(member_names(problem, block)), dtype=bool)
 
 
@@ -91,7 +105,7 @@ def without_empty(draws: Draws) -> Draws:
 
 def parameters_of(values: Draws) -> Parameters:
     """From blocks that hold one value per member."""
-    theta_sd, *rest = (np.asarray(values[name], dtype=float) for name in Parameters._fields)
+    theta_sd, *rest = (np.asarray(values.get(name, ()), dtype=float) for name in Parameters._fields)
     return Parameters(float(theta_sd[0]), *rest)
 
 

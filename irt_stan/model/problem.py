@@ -18,7 +18,7 @@ NO_BOUNDARY = np.array([-100.0, 100.0])  # likewise: a c0 and a c1 that leave no
 
 
 class Parameters(NamedTuple):
-    """One value of everything but the persons. From slopes on, only the free ones."""
+    """One value of everything but the persons. From slopes to boundaries, the free ones."""
 
     theta_sd: float
     testlet_sd: Floats
@@ -27,6 +27,8 @@ class Parameters(NamedTuple):
     bend: Floats
     dispersion: Floats
     boundary: Floats
+    factor_sd: Floats = np.empty(0)
+    correlation: Floats = np.empty(0)  # in the order of `Factors.pairs`
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,32 @@ class Items:
 
 
 @dataclass(frozen=True)
+class Factors:
+    """
+    Attributes:
+        fixed_sd: each factor's, or NaN if it is free.
+        shared: how many persons answered in both of two domains.
+        linked: which pairs have a free correlation. The others are 0 if `zeroed`, or else implied.
+    """
+
+    names: list[str]
+    of_item: Ints
+    fixed_sd: Floats
+    shared: Ints
+    linked: Mask
+    zeroed: bool
+
+    @property
+    def pairs(self) -> tuple[Ints, Ints]:
+        return np.triu_indices(len(self.names), 1)
+
+    def matrix(self, correlation: Floats) -> Floats:
+        upper = np.zeros(self.linked.shape)
+        upper[self.pairs] = correlation
+        return upper + upper.T + np.eye(len(upper))
+
+
+@dataclass(frozen=True)
 class Structure:
     """
     Attributes:
@@ -97,6 +125,7 @@ class Structure:
         of_item: each item's testlet, or FIXED if it has no testlet effect.
         sd_index: each testlet's free SD, which two may share, or FIXED.
         fixed_sd: each testlet's fixed SD, or NaN.
+        factors: where there are any, theta is only a summary: their mean.
     """
 
     theta_sd: float | None
@@ -104,6 +133,7 @@ class Structure:
     of_item: Ints
     sd_index: Ints
     fixed_sd: Floats
+    factors: Factors | None = None
 
     @property
     def n_free_sds(self) -> int:
@@ -141,11 +171,23 @@ class Problem:
         return Effects(key % n_persons, key // n_persons, of_response)
 
     @property
+    def factors(self) -> Factors:
+        assert self.structure.factors, "only for the structure `factors`"
+        return self.structure.factors
+
+    @cached_property
+    def factor_cell(self) -> Ints:
+        """Each response's place among the factor scores, which run person by person."""
+        return self.person * len(self.factors.names) + self.factors.of_item[self.item]
+
+    @property
     def n_parameters(self) -> int:
         """The free ones, apart from the persons' and those of the pooling priors."""
         items, structure = self.items, self.structure
         shared = len(items.dispersions.names) + len(items.boundaries.names)
         own = len(items.names) + int((items.slope >= 0).sum() + (items.bend >= 0).sum())
+        if factors := structure.factors:
+            return own + shared + int(np.isnan(factors.fixed_sd).sum() + factors.linked.sum() // 2)
         return own + shared + structure.n_free_sds + (structure.theta_sd is None)
 
     def ability(self, theta: Floats, effects: Floats) -> Floats:

@@ -21,10 +21,20 @@ class State(NamedTuple):
     parameters: Parameters
     theta: Floats
     effects: Floats
+    factor_theta: Floats | None = None
+
+    def ability(self, problem: Problem) -> Floats:
+        """Behind each response."""
+        if self.factor_theta is None:
+            return problem.ability(self.theta, self.effects)
+        return self.factor_theta[problem.factor_cell]
 
 
 def at_estimates(fit: Fit) -> State:
-    return State(point_estimate(fit.estimates), fit.estimates["theta"].mean, fit.effects[0])
+    means = {name: estimate.mean for name, estimate in fit.estimates.items()}
+    return State(
+        point_estimate(fit.estimates), means["theta"], fit.effects[0], means.get("factor_theta")
+    )
 
 
 def at_one_draw(fit: Fit, rng: np.random.Generator) -> State:
@@ -32,6 +42,8 @@ def at_one_draw(fit: Fit, rng: np.random.Generator) -> State:
     last = {name: draws[-1:, -1:] for name, draws in fit.draws.items()}
     parameters = point_estimate(fit.estimates) if fit.method == "mml" else next(each_draw(last))
     start = State(parameters, last["theta"][0, 0].astype(float), fit.effects[0])
+    if "factor_theta" in last:
+        return start._replace(factor_theta=last["factor_theta"][0, 0].astype(float))
     return start._replace(effects=draw_effects(fit.problem, start, rng))
 
 

@@ -39,9 +39,17 @@ def without_person_ids(outputs: Outputs) -> Outputs:
     rename("contrast", "person")
     rename("convergence", "slowest", ("block", _ABILITIES))
     rename("graph_nodes", "label", ("graph", "persons"))
+    if "convergence" in tables:
+        by_block = tables["convergence"]
+        of_factors = by_block["block"] == BLOCKS["factor_theta"].title
+        tables["convergence"] = by_block.assign(slowest=by_block["slowest"].mask(of_factors, ""))
     if "traces" in tables:
         traced = {f"theta[{label}]": f"theta[{number}]" for label, number in numbers.items()}
         parameter = tables["traces"]["parameter"].map(lambda name: traced.get(name, name))
+        numbered = "factor_theta " + pd.Series(
+            pd.factorize(parameter)[0] + 1, parameter.index
+        ).astype("str")
+        parameter = parameter.mask(parameter.str.startswith("factor_theta["), numbered)
         tables["traces"] = tables["traces"].assign(parameter=parameter)
     ids = [name.casefold() for name in persons.columns[: list(persons.columns).index("theta")]]
     for name in {"boundaries", "signed_error", "compression"} & tables.keys():
@@ -59,7 +67,9 @@ def _labels(table: pd.DataFrame, first_other: str) -> pd.Series:
 
 def _summary(summary: Json) -> Json:
     """A failure to converge names the worst members of its block."""
-    named = re.compile(rf"(on {_ABILITIES} for [\d,]+ of [\d,]+), worst .*(: R-hat)", re.DOTALL)
+    named = re.compile(
+        rf"(on {_ABILITIES}(?: by factor)? for [\d,]+ of [\d,]+), worst .*(: R-hat)", re.DOTALL
+    )
     changed = summary | {"failures": [named.sub(r"\1\2", text) for text in summary["failures"]]}
     if "components" in summary:
         changed["components"] = [_summary(part) for part in summary["components"]]

@@ -69,8 +69,12 @@ def _estimate_figures(part: Outputs) -> dict[str, p9.ggplot]:
     figures = {
         "abilities": intervals(persons, names, "theta", "Ability", "Persons"),
         "difficulties": intervals(items, items["item"], "difficulty", "Difficulty", "Items"),
-        "wright_map": wright_map(persons["theta"], thresholds(items, tables.get("steps"))),
     }
+    if (pairs := tables.get("correlations")) is not None:
+        names = pairs["factor"] + " and " + pairs["other_factor"]
+        figures["correlations"] = intervals(pairs, names, "correlation", "Correlation", "Pairs")
+    else:
+        figures["wright_map"] = wright_map(persons["theta"], thresholds(items, tables.get("steps")))
     if (testlets := tables.get("testlets")) is not None:
         plot = intervals(testlets, testlets["testlet"], "testlet_sd", "Testlet SD", "Testlets")
         few = len(testlets) <= MOST_LABELLED

@@ -72,7 +72,11 @@ def load_responses(spec: DataSpec, folder: Path) -> Responses:
     rows = pd.DataFrame({"person": persons.codes, "item": items.codes, "row": text.index})
     rows["response"] = np.where(absent, np.nan, values.numbers(text))
     rows = rows.assign(**_companions(table, spec))
-    about_items = {*item_columns, str(text.name), table.find(spec.testlet) or ""}
+    about_items = {
+        *item_columns,
+        str(text.name),
+        *(table.find(n) or "" for n in (spec.testlet, spec.domain)),
+    }
     person_facts = attributes.fold(
         table, persons.codes, persons.ids.index, {*person_columns, *about_items}
     )
@@ -92,6 +96,7 @@ def load_responses(spec: DataSpec, folder: Path) -> Responses:
         dropped=ledger.dropped,
         item_conflicts=item_facts.conflicts,
         notes=(*persons.notes, *items.notes, *ledger.notes),
+        all_items=tuple(items.ids.index),
     ).narrowed(listed & (persons.ids != "").all(axis=1).to_numpy())
 
 

@@ -23,6 +23,7 @@ class Responses:
         persons: ids and attributes as text, indexed by label. Some may have no rows.
         items: the same for items, each of which has rows.
         scores_seen: every distinct `item` and `response` of the whole file, filters aside.
+        all_items: the labels of the whole file's items.
         dropped: how many of the file's rows were left out, by reason.
         item_conflicts: for each column that is no item attribute, an example of why not.
     """
@@ -36,6 +37,7 @@ class Responses:
     dropped: dict[str, int]
     item_conflicts: dict[str, str]
     notes: tuple[str, ...]
+    all_items: tuple[str, ...] = ()
 
     @property
     def person(self) -> NDArray[np.intp]:

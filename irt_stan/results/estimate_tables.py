@@ -5,6 +5,7 @@ import pandas as pd
 
 from irt_stan.arrays import Ints
 from irt_stan.model.build import Prepared
+from irt_stan.model.factors import correlation_table, factor_table
 from irt_stan.model.fit import Fit, is_estimated, member_names
 from irt_stan.model.problem import FIXED
 
@@ -31,7 +32,18 @@ def estimate_tables(prepared: Prepared, fit: Fit) -> dict[str, pd.DataFrame]:
         tables["steps"] = _steps(fit)
     if fit.problem.structure.testlets:
         tables |= {"testlets": _testlets(fit), "testlet_effects": _effects(prepared, fit)}
+    if fit.problem.structure.factors:
+        tables |= {"factors": factor_table(fit), "correlations": correlation_table(fit)}
+        tables["factor_scores"] = _factor_scores(prepared, fit)
     return tables
+
+
+def _factor_scores(prepared: Prepared, fit: Fit) -> pd.DataFrame:
+    names, table = fit.problem.factors.names, _columns(fit, "factor_theta", "theta")
+    table.insert(0, "factor", np.tile(names, len(prepared.persons)))
+    table["n_responses"] = np.bincount(fit.problem.factor_cell, minlength=len(table))
+    ids = person_ids(prepared).iloc[np.repeat(prepared.persons, len(names))]
+    return with_given(table, ids, ids[[]])
 
 
 def _columns(fit: Fit, block: str, name: str, prefix: str = "") -> pd.DataFrame:
@@ -83,6 +95,9 @@ def _items(prepared: Prepared, fit: Fit) -> pd.DataFrame:
     if "dispersion" in fit.estimates:
         dispersion = np.append(fit.estimates["dispersion"].mean, np.nan)
         fitted["dispersion"] = dispersion[items.dispersions.of_item]
+
+    if factors := fit.problem.structure.factors:
+        fitted["factor"] = np.array(factors.names)[factors.of_item]
 
     table = _placed(fitted, prepared.items, len(facts))
     table.insert(0, "item", facts.index)

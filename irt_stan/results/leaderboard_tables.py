@@ -61,7 +61,9 @@ def units(fit: Fit, spec: RunSpec) -> dict[str, str]:
 
 
 def _rules_by_suffix(fit: Fit, spec: RunSpec) -> dict[str, ItemRule]:
-    """Columns name the item rule only if there are several."""
+    """Columns name the item rule only if there are several. Factors have no expected values."""
+    if fit.problem.structure.factors:
+        return {}
     rules = dict(zip(rule_names(spec.items), spec.items, strict=True))
     in_use = fit.problem.items.rule_names
     return {f"_{name}" if len(in_use) > 1 else "": rules[name] for name in in_use}

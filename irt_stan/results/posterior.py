@@ -31,6 +31,11 @@ def posterior_groups(fit: Fit) -> dict[str, xr.Dataset]:
 
 def _labelled(fit: Fit, block: str, values: np.ndarray, leading: tuple[str, ...]) -> xr.DataArray:
     dimension = BLOCKS[block].dimension
+    if block == "factor_theta":
+        coords = {"person": fit.problem.persons, "factor": fit.problem.factors.names}
+        labels = {name: np.array(own, dtype=object) for name, own in coords.items()}
+        shaped = values.reshape(*values.shape[:-1], *map(len, coords.values()))
+        return xr.DataArray(shaped, dims=(*leading, *coords), coords=labels)
     if dimension is None:
         return xr.DataArray(values[..., 0], dims=leading)
     names = np.array(member_names(fit.problem, block), dtype=object)
@@ -50,6 +55,8 @@ def _item_structure(fit: Fit) -> xr.Dataset:
         },
         coords={"item": np.array(items.names, dtype=object)},
     )
+    if factors := fit.problem.structure.factors:
+        structure["factor_index"] = ("item", factors.of_item)
     if items.bend.size:
         structure["bend_index"] = (("item", "category"), items.bend)
     if items.boundaries.names:

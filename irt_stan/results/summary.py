@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from irt_stan.model.build import Prepared
-from irt_stan.model.fit import Fit
+from irt_stan.model.factors.tables import factor_notes
+from irt_stan.model.fit import Fit, member_names
 from irt_stan.spec.fit import RunSpec
 from irt_stan.store.folder import Json
 
@@ -47,7 +48,17 @@ def fit_summary(prepared: Prepared, fit: Fit, spec: RunSpec) -> Json:
         "testlet_sd": dict(zip(problem.structure.testlets, testlet_sd, strict=True)),
         **{name: _finite(value) for name, value in figures.items()},
         "grid": fit.grid and {"step": fit.grid.step, "nodes": list(fit.grid.nodes)},
-        "notes": prepared.notes,
+        "notes": prepared.notes + (factor_notes(fit) if problem.structure.factors else []),
+    } | _of_factors(fit)
+
+
+def _of_factors(fit: Fit) -> Json:
+    return {
+        block: dict(
+            zip(member_names(fit.problem, block), fit.estimates[block].mean.tolist(), strict=True)
+        )
+        for block in ("factor_sd", "correlation")
+        if block in fit.estimates
     }
 
 

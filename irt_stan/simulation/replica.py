@@ -63,6 +63,9 @@ def problem_for(design: Prepared, observed: Observed, spec: RunSpec) -> Problem:
     responses = design.responses
     rows = responses.rows.iloc[design.rows].assign(response=response, censored=observed.censored)
     everyone = np.ones(len(responses.persons), dtype=bool)
+    # The new responses already run the right way round.
+    forwards = tuple(rule.model_copy(update={"reversed": False}) for rule in spec.items)
+    spec = spec.model_copy(update={"items": forwards})
     return prepare(replace(responses, rows=rows).narrowed(everyone), spec).problem
 
 

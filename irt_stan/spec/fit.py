@@ -29,6 +29,7 @@ class DataSpec(Section):
     item: Columns = ("item",)
     response: str = "response"
     testlet: str = "testlet"
+    domain: str = "domain"
     exposure: str = "exposure"
     censored: str = "censored"
     target: str = "target"
@@ -62,6 +63,7 @@ class ItemRule(Section):
     cuts: Numbers | None = None
     categories: int | None = Field(None, ge=2, le=MOST_CATEGORIES)
     lowest: int | None = None
+    reversed: bool | Values = False
     boundary: Literal["clip", "inflate"] = "clip"
     clip: tuple[Share, Share] = (0.001, 0.999)
     dispersion_by: str | None = None
@@ -83,10 +85,28 @@ class ItemRule(Section):
 class ModelSpec(Section):
     heading = "[model]"
 
-    structure: Literal["single", "testlet"] = "single"
+    structure: Literal["single", "testlet", "factors"] = "single"
     theta_sd: Positive | None = None
     testlet_sd: dict[str, NotNegative] = {}
+    factor_sd: dict[str, Positive] = {}
+    gated: Literal["implied", "zero"] = "implied"
+    min_overlap: int = Field(80, ge=1)
+    min_overlap_share: float = Field(0.1, ge=0, le=1)
     disconnected: Literal["refuse", "separate", "pool"] = "refuse"
+
+
+class DomainsSpec(Section):
+    heading = "[domains]"
+
+    column: str | None = None
+    merge: dict[str, Values] = {}
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        tasks = [str(task) for own in self.merge.values() for task in set(own)]
+        for task in (task for task in tasks if tasks.count(task) > 1):
+            raise ValueError(f"`merge` puts the task {task!r} in two domains; keep one")
+        return self
 
 
 class Priors(Section):
@@ -98,6 +118,7 @@ class Priors(Section):
     boundary: Prior = Prior(location=0, scale=5)
     step_scale: Positive = 2.5
     testlet_sd_scale: Positive = 1.0
+    correlation_shape: Positive = 1.5
 
 
 class Gate(Section):
@@ -161,10 +182,20 @@ class RunSpec(Spec):
     data: DataSpec
     items: Annotated[tuple[ItemRule, ...], BeforeValidator(listed), Field(min_length=1)]
     model: ModelSpec = ModelSpec()
+    domains: DomainsSpec = DomainsSpec()
     priors: Priors = Priors()
     fit: FitSettings = FitSettings()
     leaderboard: LeaderboardSpec = LeaderboardSpec()
     diagnostics: DiagnosticsSpec = DiagnosticsSpec()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        has_factors = self.model.structure == "factors"
+        if has_factors and self.fit.engine == "marginal" and self.fit.method != "mml":
+            raise ValueError(
+                f"{self.fit.method} takes `factors` on the joint engine; leave out `engine`"
+            )
+        return self
 
     def files(self) -> list[str]:
         return self.data.files()

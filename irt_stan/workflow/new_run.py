@@ -52,7 +52,7 @@ def fit(
         family: one family for all items, or a list of item rules as in run.toml.
         out: the run's folder. Without one, the results last until Python exits.
         force: fit again even if up to date, and overwrite an edited run.toml.
-        settings: `label`, `priors`, `leaderboard`, `diagnostics`, and any key of run.toml's
+        settings: `label`, `priors`, `leaderboard`, `diagnostics`, `domains`, and any key of
             [data], [[items]], [model], [fit] or [report]. `persons` and `items` are DataFrames
             or paths.
     """
@@ -86,7 +86,9 @@ def sectioned(settings: Mapping[str, Any]) -> Json:
     home = {key: name for name, section in _SECTIONS.items() for key in section.model_fields}
     spec: Json = {}
     for key, value in settings.items():
-        if key not in (known := [*home, "label", "priors", "leaderboard", "diagnostics"]):
+        if key not in (
+            known := [*home, "label", "priors", "leaderboard", "diagnostics", "domains"]
+        ):
             raise InputError(f"There is no setting {key!r}. {suggestion(key, known)}")
         if value is not None:
             (spec.setdefault(home[key], {}) if key in home else spec)[key] = value

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import numpy as np
 import xarray as xr
 
 from irt_stan.errors import InputError, some_of
@@ -37,4 +36,4 @@ def reopen(folder: Path) -> Saved:
 
 
 def _blocks(group: xr.Dataset) -> Draws:
-    return {str(name): np.atleast_3d(values.to_numpy()) for name, values in group.items()}
+    return {str(name): own.to_numpy().reshape(*own.shape[:2], -1) for name, own in group.items()}

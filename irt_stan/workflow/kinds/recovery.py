@@ -54,6 +54,8 @@ def _plan(folder: Path, spec: RecoverySpec) -> tuple[Study, list[str]]:
     settings = spec.recovery
     run = reopen(folder / settings.run) if settings.run else None
     refit = spec.refit_spec(run.spec if run else None)
+    if refit.model.structure == "factors":
+        raise InputError('Recovery runs take the structures "single" and "testlet", not "factors".')
     if run and settings.source in ("estimates", "posterior"):
         return Study(run.prepared, _from_run(run, settings), refit, None), []
     responses = run.prepared.responses if run else load_responses(refit.data, folder)

@@ -1,0 +1,96 @@
+"""Six correlated factors by `mml`, against mirt's MH-RM: `python -m benchmarks.factors`.
+
+It needs `Rscript` on the PATH, with mirt; conda-forge has both in the package r-mirt.
+"""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from irt_stan.estimation.mml import maximise_likelihood
+from irt_stan.model.build import prepare
+from irt_stan.model.factors.curves import build_curves
+from irt_stan.model.factors.integral import Integral, integrate
+from irt_stan.model.factors.propagation import propagate
+from irt_stan.model.fit import point_estimate
+from irt_stan.model.problem import Parameters, Problem
+from irt_stan.responses.load import load_responses
+from irt_stan.spec.fit import RunSpec
+
+PERSONS, FACTORS, ITEMS_EACH, CORRELATION = 2514, 6, 15, 0.7
+LEAST_SPEEDUP = 5
+SPEC = RunSpec(
+    data={"path": "long.csv"},
+    items=[{"family": "rasch"}],
+    model={"structure": "factors"},
+    fit={"method": "mml"},
+)
+
+
+def write_data(folder: Path) -> None:
+    """Two cohorts, which share two domains and have two each of their own."""
+    rng, domain = np.random.default_rng(1), np.repeat(np.arange(FACTORS), ITEMS_EACH)
+    covariance = CORRELATION + (1 - CORRELATION) * np.eye(FACTORS)
+    theta = rng.multivariate_normal(np.zeros(FACTORS), covariance, PERSONS)
+    scores = 1.0 * rng.binomial(1, expit(theta[:, domain] - rng.normal(size=len(domain))))
+    scores[: PERSONS // 2, domain >= 4] = scores[PERSONS // 2 :, domain // 2 == 1] = np.nan
+    wide = pd.DataFrame(scores, columns=[f"F{d}_{n:02d}" for n, d in enumerate(domain)])
+    wide.to_csv(folder / "wide.csv", index=False)
+    long = wide.reset_index(names="person").melt("person", None, "item", "response").dropna()
+    long.assign(domain=long["item"].str[:2]).to_csv(folder / "long.csv", index=False)
+
+
+def scored(problem: Problem, parameters: Parameters, covariance: np.ndarray) -> Integral:
+    curves, grids = build_curves(problem), [np.linspace(-8, 8, 201)] * FACTORS
+    log_likelihoods = curves.log_likelihoods(grids, problem.items.values(parameters))
+    posterior = propagate(curves, grids, log_likelihoods, covariance, None, 1e-6)
+    return integrate(curves, grids, log_likelihoods, posterior, nodes=512, seed=2)
+
+
+def benchmark(folder: Path) -> bool:
+    write_data(folder)
+    seconds = {}
+    for standard_errors in (True, False):
+        started = time.perf_counter()
+        problem = prepare(load_responses(SPEC.data, folder), SPEC).problem
+        fit = maximise_likelihood(problem, SPEC.fit, standard_errors)
+        seconds[standard_errors] = time.perf_counter() - started
+    best = point_estimate(fit.estimates)
+    covariance = problem.factors.matrix(best.correlation) * np.outer(*[best.factor_sd] * 2)
+    ours = scored(problem, best, covariance)
+
+    command = ["Rscript", Path(__file__).with_name("mirt_factors.R"), folder]
+    peer_seconds, converged, version = subprocess.check_output(command, text=True).split()[-3:]
+    found = best._replace(difficulty=np.loadtxt(folder / "difficulty.txt"))
+    lower = np.triu(np.nan_to_num(np.genfromtxt(folder / "covariance.txt")))
+    theirs = scored(problem, found, lower + np.triu(lower, 1).T)
+
+    speedup, error = float(peer_seconds) / seconds[False], fit.verdict.figures["log_lik_error"]
+    print(
+        f"{len(problem.item):,} responses. Ours took {seconds[False]:.1f} s, or "
+        f"{seconds[True]:.1f} s with standard errors; mirt {version} {float(peer_seconds):.0f} s "
+        f"without them (converged: {converged})."
+    )
+    checks = {
+        f"{speedup:.0f} times as fast (at least {LEAST_SPEEDUP})": speedup >= LEAST_SPEEDUP,
+        f"log likelihood by one integrator: ours {ours.log_lik:.2f}, mirt's {theirs.log_lik:.2f}, "
+        f"each to within {ours.standard_error:.2f}": ours.log_lik >= theirs.log_lik,
+        f"our own numerical error: {error:.3f} (under 1)": error < 1 and fit.verdict.converged,
+    }
+    for figure, met in checks.items():
+        print(f"{'ok' if met else 'MISSED':8}{figure}")
+    return all(checks.values())
+
+
+if __name__ == "__main__":
+    if not shutil.which("Rscript"):
+        sys.exit("There is no Rscript on the PATH. Install conda-forge's r-mirt.")
+    with tempfile.TemporaryDirectory(prefix="factors-") as scratch:
+        sys.exit(0 if benchmark(Path(scratch)) else 1)

@@ -1,0 +1,137 @@
+"""The log likelihood of correlated factors by expectation propagation, with its derivatives."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+
+from irt_stan.arrays import Floats, Ints, sum_by
+from irt_stan.estimation.factors.coordinates import DELTA, Coordinates
+from irt_stan.model.factors.curves import Block, Pieces, build_curves
+from irt_stan.model.factors.integral import integrate
+from irt_stan.model.factors.propagation import Posterior, Sites, propagate
+from irt_stan.model.grid import GridTooLargeError
+from irt_stan.model.problem import Problem
+
+_TOLERANCE = 3e-5
+_REACH, _LEAST_REACH = 7.0, 5.5  # of a grid beyond every person, in their posterior SDs
+_STEP, _LARGEST_STEP = 0.9, 1.25  # in the smallest posterior SD
+_MOST_REGRIDS = 10
+_MOST_NODES = 2048
+_MOST_SCORED = 5000  # patterns whose scores make the rough curvature
+_REFINEMENT = 3
+_QMC_NODES = (64, 256, 1024)
+_WANTED_ERROR = 0.1
+
+
+class Objective:
+    """Each evaluation starts from the sites of the one before."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.coordinates, self.curves = Coordinates(problem), build_curves(problem)
+        self._grids: list[Floats] = []
+        self._sites: Sites | None = None
+
+    def _posterior(self, raw: Floats, prior: Floats, tolerance: float = _TOLERANCE) -> Posterior:
+        curves = self.curves.log_likelihoods(self._grids, self.coordinates.item_values(raw))
+        found = propagate(self.curves, self._grids, curves, prior, self._sites, tolerance)
+        self._sites = found.sites if np.isfinite(found.log_lik).all() else self._sites
+        return found
+
+    def regrid(self, raw: Floats) -> bool:
+        """Makes the grids suit this point, and tells whether they had to change."""
+        prior, changed = self.coordinates.covariance(raw), not self._grids
+        self._grids = self._grids or [sd * np.linspace(-6, 6, 41) for sd in np.diag(prior) ** 0.5]
+        for _ in range(_MOST_REGRIDS):
+            found, suited = self._posterior(raw, prior, 100 * _TOLERANCE), True
+            for f, (domain, grid) in enumerate(zip(self.curves.domains, self._grids, strict=True)):
+                mean, sd = found.mean[domain.patterns, f], found.sd[domain.patterns, f]
+                covers = grid[0] <= (mean - _LEAST_REACH * sd).min()
+                covers &= grid[-1] >= (mean + _LEAST_REACH * sd).max()
+                if not (covers and grid[1] - grid[0] <= _LARGEST_STEP * sd.min()):
+                    self._grids[f], suited, changed = _grid(mean, sd), False, True
+            if suited:
+                break
+        return changed
+
+    def __call__(self, raw: Floats, tolerance: float = _TOLERANCE) -> tuple[float, Floats]:
+        """The log likelihood and its gradient."""
+        prior, derivatives = self.coordinates.covariance_with_derivatives(raw)
+        found, count = self._posterior(raw, prior, tolerance), self.curves.persons
+        gradient = np.zeros(len(raw) + 1)  # the last takes the items that lack a coordinate
+        for f, block, changes in self._changes(raw):
+            own = count[self.curves.domains[f].patterns]
+            expected, given = block.weights.T @ (own[:, None] * found.mass[f]), own @ block.counts
+            for index, (table, at_zero) in changes:
+                by_item = sum_by(block.column_item, (expected * table).sum(axis=1), len(index))
+                by_item += sum_by(block.response_item, given * at_zero, len(index))
+                np.add.at(gradient, index, by_item)
+        scores = found.covariance_scores().reshape(len(count), -1)
+        gradient[:-1][self.coordinates.of_covariance] = derivatives @ (count @ scores)
+        return float(count @ found.log_lik), gradient[:-1]
+
+    def score_products(self, raw: Floats) -> Floats:
+        """The sum over persons of each one's gradient times itself: a rough curvature."""
+        prior, derivatives = self.coordinates.covariance_with_derivatives(raw)
+        found, every = self._posterior(raw, prior), 1 + len(self.curves.persons) // _MOST_SCORED
+        count = self.curves.persons[::every]
+        scores = np.zeros((len(count), len(raw) + 1))
+        for f, block, changes in self._changes(raw):
+            kept = np.flatnonzero(self.curves.domains[f].patterns % every == 0)
+            rows = self.curves.domains[f].patterns[kept] // every
+            for index, (table, at_zero) in changes:
+                columns, place = np.unique(index, return_inverse=True)
+                by_column = block.weights[kept] * (found.mass[f][kept] @ table.T)
+                own = by_column @ _spread(place[block.column_item], 1.0, len(columns))
+                own = own + block.counts[kept] @ _spread(
+                    place[block.response_item], at_zero, len(columns)
+                )
+                scores[np.ix_(rows, columns)] += own.toarray() if sparse.issparse(own) else own
+        of_entries = found.covariance_scores()[::every].reshape(len(count), -1)
+        scores[:, :-1][:, self.coordinates.of_covariance] = of_entries @ derivatives.T
+        scores = scores[:, :-1] * np.sqrt(every * count)[:, None]
+        return scores.T @ scores
+
+    def _changes(self, raw: Floats) -> Iterator[tuple[int, Block, list[tuple[Ints, Pieces]]]]:
+        """By domain and block: the derivatives of its pieces by each kind of item coordinate."""
+        values = self.coordinates.item_values(raw)
+        for f, (domain, grid) in enumerate(zip(self.curves.domains, self._grids, strict=True)):
+            for block in domain.blocks:
+                own = values.take(block.items)
+                base = block.pieces(grid, own)
+                changes = [
+                    (index, Pieces((table - base.table) / DELTA, (at_zero - base.at_zero) / DELTA))
+                    for index, moved in self.coordinates.nudges(block.items, own)
+                    for table, at_zero in [block.pieces(grid, moved)]
+                ]
+                yield f, block, changes
+
+    def conclude(self, raw: Floats, seed: int) -> tuple[float, float, Posterior]:
+        """The exact log likelihood, its numerical error, and the persons, all on finer grids."""
+        self.regrid(raw)
+        prior = self.coordinates.covariance(raw)
+        coarse = self._posterior(raw, prior)
+        grids = [np.linspace(g[0], g[-1], _REFINEMENT * (len(g) - 1) + 1) for g in self._grids]
+        curves = self.curves.log_likelihoods(grids, self.coordinates.item_values(raw))
+        found = propagate(self.curves, grids, curves, prior, coarse.sites, _TOLERANCE)
+        for nodes in _QMC_NODES:
+            log_lik, error = integrate(self.curves, grids, curves, found, nodes, seed)
+            if error <= _WANTED_ERROR:
+                break
+        of_grids = float(self.curves.persons @ (found.log_lik - coarse.log_lik))
+        return log_lik, error + abs(of_grids), found
+
+
+def _spread(column: Ints, values: Floats | float, width: int) -> sparse.csr_array:
+    places = np.arange(len(column)), column
+    return sparse.csr_array((np.broadcast_to(values, column.shape), places), (len(column), width))
+
+
+def _grid(mean: Floats, sd: Floats) -> Floats:
+    low, high = (mean - _REACH * sd).min(), (mean + _REACH * sd).max()
+    if not (nodes := (high - low) / (_STEP * sd.min())) <= _MOST_NODES:
+        raise GridTooLargeError(
+            "Abilities are known too precisely, or spread too widely, to integrate out on a grid. "
+            'Use method = "hmc", which needs none.'
+        )
+    return np.linspace(low, high, int(nodes) + 2)

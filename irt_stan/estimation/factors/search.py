@@ -1,0 +1,117 @@
+"""Climbing to the maximum of the likelihood of correlated factors."""
+
+import time
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, optimize
+
+from irt_stan.arrays import Floats
+from irt_stan.errors import FitTimeoutError
+from irt_stan.estimation.factors.objective import Objective
+from irt_stan.estimation.sketch import sketch
+from irt_stan.model.problem import Parameters, Problem
+from irt_stan.progress import Meter
+
+_MOST_ROUNDS = 6
+_STEPS_A_ROUND = 60
+_SMALL_GRADIENT = 3e-3  # in coordinates where the curvature is about 1
+_SMALL_GAIN = 2e-4
+_FIRST_CORRELATION = 0.5
+_RIDGE, _COVARIANCE_RIDGE = 0.1, 10.0
+_CURVATURE_STEP = 0.01
+
+
+class Summit(NamedTuple):
+    """`gain_left` is what one more Newton step promises, or what the last round gained."""
+
+    raw: Floats
+    root: Floats
+    gain_left: float
+
+
+class Search:
+    def __init__(self, problem: Problem, timeout: float | None) -> None:
+        self._problem, self._timeout = problem, timeout
+        self._deadline = time.monotonic() + (timeout or np.inf)
+        self.objective = Objective(problem)
+        self._meter = Meter("fitting the factors", 0)
+
+    def climb(self, start: Parameters | None) -> Summit:
+        """By L-BFGS in coordinates whitened by the persons' scores, which each round renews."""
+        raw = self.objective.coordinates.raw(start or self._first_guess())
+        self.objective.regrid(raw)
+        for _ in range(_MOST_ROUNDS):
+            root, before = self._whitening(raw), -self.objective(raw)[0]
+            found = optimize.minimize(
+                self._descent,
+                np.zeros(len(raw)),
+                (raw, root),
+                "L-BFGS-B",
+                jac=True,
+                options={
+                    "maxiter": _STEPS_A_ROUND,
+                    "maxcor": 30,
+                    "gtol": _SMALL_GRADIENT,
+                    "ftol": _SMALL_GAIN / max(abs(before), 1),
+                },
+            )
+            raw = raw + root @ found.x
+            gain_left = float(found.jac @ found.jac / 2)
+            if found.nit >= _STEPS_A_ROUND:
+                gain_left = max(gain_left, before - found.fun)
+            if not self.objective.regrid(raw) and gain_left < 25 * _SMALL_GAIN:
+                break
+        return Summit(raw, root, gain_left)
+
+    def curvature(self, summit: Summit) -> Floats:
+        """Minus the Hessian in the summit's coordinates, by differences of the gradient."""
+        meter, rows = Meter("measuring the curvature", len(summit.raw)), []
+        base = self.objective(summit.raw, tolerance=1e-7)[1]
+        for number, direction in enumerate(summit.root.T):
+            self._watch_clock()
+            moved = self.objective(summit.raw + _CURVATURE_STEP * direction, tolerance=1e-7)[1]
+            rows.append((base - moved) @ summit.root / _CURVATURE_STEP)
+            meter.update(number)
+        return (np.array(rows) + np.transpose(rows)) / 2
+
+    def _descent(self, offset: Floats, origin: Floats, root: Floats) -> tuple[float, Floats]:
+        self._watch_clock()
+        self._meter.update(0)
+        with np.errstate(all="ignore"):  # a trial step may be wild, and is then turned down
+            value, gradient = self.objective(origin + root @ offset)
+        if not (np.isfinite(value) and np.isfinite(gradient).all()):
+            return 1e12, np.zeros(len(offset))
+        return -value, -gradient @ root
+
+    def _watch_clock(self) -> None:
+        if time.monotonic() > self._deadline:
+            raise FitTimeoutError(
+                f"The fit passed its timeout of {self._timeout:g} s. Raise `timeout`, or try "
+                "fewer factors."
+            )
+
+    def _whitening(self, raw: Floats) -> Floats:
+        products = self.objective.score_products(raw)
+        # The fewer the persons for each parameter, the less the products say off the diagonal.
+        ridge = min(0.5, 0.2 * len(raw) / len(self._problem.persons)) * np.diag(products) + _RIDGE
+        ridge[self.objective.coordinates.of_covariance] += _COVARIANCE_RIDGE
+        return linalg.solve_triangular(linalg.cholesky(products + np.diag(ridge)), np.eye(len(raw)))
+
+    def _first_guess(self) -> Parameters:
+        problem, factors = self._problem, self._problem.factors
+        rough = sketch(problem).parameters
+        # The sketch has slopes of 1, so a factor with a fixed SD needs its items rescaled.
+        sd = np.where(np.isnan(factors.fixed_sd), 1.2 * rough.theta_sd, factors.fixed_sd)
+        free = problem.items.slope >= 0
+        slope = np.where(free, (1.2 * max(rough.theta_sd, 0.5) / sd)[factors.of_item], 1)
+        correlation = _FIRST_CORRELATION * (factors.linked | (not factors.zeroed))
+        correlation /= max(
+            1, -1.5 * np.linalg.eigvalsh(correlation - np.diag(np.diag(correlation)))[0]
+        )
+        return rough._replace(
+            difficulty=rough.difficulty / slope,
+            slope=slope[free],
+            factor_sd=sd,
+            correlation=correlation[factors.pairs],
+        )

@@ -1,0 +1,83 @@
+"""Which factor each item belongs to, and which of their correlations the data can tell."""
+
+import numpy as np
+import pandas as pd
+
+from irt_stan.arrays import Ints, Mask
+from irt_stan.errors import InputError, some_of, suggestion
+from irt_stan.model.problem import Factors
+from irt_stan.responses.ids import natural_key
+from irt_stan.responses.responses import Responses
+from irt_stan.responses.values import absent
+from irt_stan.spec.fit import ModelSpec, RunSpec
+
+MOST_FACTORS = 8
+_FEWEST_ITEMS = 2
+
+
+def item_domains(responses: Responses, spec: RunSpec) -> pd.DataFrame:
+    """Each item's `task`, as its column has it, and `domain`, after any merging."""
+    task = responses.item_attribute(spec.domains.column or spec.data.domain, "domain")
+    if (lacking := absent(task)).any():
+        raise InputError(
+            f"{some_of(task.index[lacking])} have no value of {task.name!r}, and every item needs "
+            "a domain. Fill it in, or leave them out with `drop`."
+        )
+    merged = {str(each): name for name, tasks in spec.domains.merge.items() for each in tasks}
+    return pd.DataFrame({"task": task, "domain": task.map(lambda own: merged.get(own, own))})
+
+
+def unused_merges(domains: pd.DataFrame, spec: RunSpec) -> list[str]:
+    """Notes and not errors, since a filter may leave a task out."""
+    tasks = list(domains["task"].unique())
+    return [
+        f"`merge` names the task {str(each)!r}, which no item has. {suggestion(str(each), tasks)}"
+        for own in spec.domains.merge.values()
+        for each in own
+        if str(each) not in tasks
+    ]
+
+
+def build_factors(
+    spec: ModelSpec, domain: pd.Series, free_slope: Mask, person: Ints, item: Ints
+) -> tuple[Factors, list[str]]:
+    names = sorted(set(domain), key=natural_key)
+    if not 2 <= len(names) <= MOST_FACTORS:
+        raise InputError(
+            f"`factors` takes 2 to {MOST_FACTORS} domains, and there are {len(names)}: "
+            f"{some_of(names)}. Name another column, or join tasks with `merge` in [domains]."
+        )
+    of_item = pd.Index(names).get_indexer(pd.Index(domain))
+    if (thin := np.bincount(of_item) < _FEWEST_ITEMS).any():
+        raise InputError(
+            f"The domain {some_of(np.array(names)[thin])} has one item, whose own noise cannot be "
+            "told from a factor. Join it to another with `merge` in [domains], or drop it."
+        )
+    for name in spec.factor_sd.keys() - set(names):
+        raise InputError(
+            f"`factor_sd` names {name!r}, which is no domain. {suggestion(name, names)}"
+        )
+    standard = np.bincount(of_item, ~free_slope) == 0
+    fixed_sd = np.array(
+        [
+            spec.factor_sd.get(name) or spec.theta_sd or (1.0 if is_standard else np.nan)
+            for name, is_standard in zip(names, standard, strict=True)
+        ]
+    )
+    answered = np.zeros((person.max() + 1, len(names)))
+    answered[person, of_item[item]] = 1
+    shared = (answered.T @ answered).astype(int)
+    smaller = np.minimum.outer(np.diag(shared), np.diag(shared))
+    linked = (shared >= spec.min_overlap) & (shared >= spec.min_overlap_share * smaller)
+    np.fill_diagonal(linked, False)
+    factors = Factors(names, of_item, fixed_sd, shared, linked, spec.gated == "zero")
+    gated = [
+        f"{names[a]} and {names[b]}"
+        for a, b in zip(*factors.pairs, strict=True)
+        if not linked[a, b]
+    ]
+    note = (
+        f"Too few persons answered both domains of {some_of(gated)}, so those correlations are "
+        f"{'set to 0' if factors.zeroed else 'implied by the others'}. See `min_overlap`."
+    )
+    return factors, [note] if gated else []

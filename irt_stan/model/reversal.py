@@ -1,0 +1,42 @@
+"""Items that are worded the other way round."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from irt_stan.arrays import Mask
+from irt_stan.errors import InputError, suggestion
+from irt_stan.model.rules import Coded, apply_rules, on_given_scale
+from irt_stan.responses.responses import Responses
+from irt_stan.spec.fit import ItemRule
+
+
+def with_items_reversed(
+    responses: Responses, rules: Sequence[ItemRule], coded: Coded
+) -> tuple[Responses, Coded]:
+    """Mirrored on their given scale, so that raw scores count them the right way round too."""
+    ends_sum = np.full(len(responses.items), np.nan)
+    for number, rule in enumerate(rules):
+        for item in np.flatnonzero(_chosen(responses, rule, coded.rule == number)):
+            if rule.cuts and not (rule.scale or 0 < rule.cuts[0] <= rule.cuts[-1] < 1):
+                raise InputError("To reverse items with these `cuts`, give their range in `scale`.")
+            ends = np.array([0, 1 if rule.cuts else coded.likelihoods[item].top])
+            ends_sum[item] = on_given_scale(ends, rule.model_copy(update={"cuts": None})).sum()
+    raw, mirror = responses.rows["response"].to_numpy(), ends_sum[responses.item]
+    rows = responses.rows.assign(response=np.where(np.isnan(mirror), raw, mirror - raw))
+    mirrored = replace(responses, rows=rows)
+    return mirrored, apply_rules(mirrored, rules)
+
+
+def _chosen(responses: Responses, rule: ItemRule, own: Mask) -> Mask:
+    if isinstance(rule.reversed, bool):
+        return own & rule.reversed
+    names = [str(name) for name in rule.reversed]
+    for name in set(names) - set(responses.all_items):
+        raise InputError(
+            f"`reversed` names {name!r}, which is no item. {suggestion(name, responses.all_items)}"
+        )
+    for name in responses.items.index[~own].intersection(names):
+        raise InputError(f"{name!r} falls under another rule. Name it in that one's `reversed`.")
+    return own & responses.items.index.isin(names)

@@ -1,0 +1,27 @@
+"""One fit's estimates as the start of a fit to a resample, which may lack some of its parts."""
+
+import numpy as np
+
+from irt_stan.model.fit import member_names
+from irt_stan.model.problem import Parameters, Problem
+
+type Start = dict[str, dict[str, float]]  # by block and member
+
+
+def start_from(problem: Problem, parameters: Parameters) -> Start:
+    return {
+        block: dict(zip(member_names(problem, block), np.atleast_1d(values).tolist(), strict=True))
+        for block, values in parameters._asdict().items()
+    }
+
+
+def started(problem: Problem, start: Start) -> Parameters | None:
+    """None if the problem has a parameter that the start has not."""
+    try:
+        theta_sd, *rest = (
+            np.array([start[block][name] for name in member_names(problem, block)], dtype=float)
+            for block in Parameters._fields
+        )
+    except KeyError:
+        return None
+    return Parameters(float(theta_sd[0]), *rest)

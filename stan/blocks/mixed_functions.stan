@@ -1,0 +1,10 @@
+#include functions/pooling.stan
+#include functions/tables.stan
+#include functions/positions.stan
+#include functions/inflation.stan
+#include functions/binary.stan
+#include functions/ordinal.stan
+#include functions/logit_normal.stan
+#include functions/beta.stan
+#include functions/lognormal.stan
+#include functions/poisson.stan
