@@ -1,6 +1,6 @@
 """Six correlated factors by `mml`, against mirt's MH-RM: `python -m benchmarks.factors`.
 
-It needs `Rscript` on the PATH, with mirt; conda-forge has both in the package r-mirt.
+It needs `Rscript` on the PATH, with mirt: conda-forge's r-mirt has both. Times are CPU seconds.
 """
 
 import shutil
@@ -58,10 +58,10 @@ def benchmark(folder: Path) -> bool:
     write_data(folder)
     seconds = {}
     for standard_errors in (True, False):
-        started = time.perf_counter()
+        started = time.process_time()
         problem = prepare(load_responses(SPEC.data, folder), SPEC).problem
         fit = maximise_likelihood(problem, SPEC.fit, standard_errors)
-        seconds[standard_errors] = time.perf_counter() - started
+        seconds[standard_errors] = time.process_time() - started
     best = point_estimate(fit.estimates)
     covariance = problem.factors.matrix(best.correlation) * np.outer(*[best.factor_sd] * 2)
     ours = scored(problem, best, covariance)
