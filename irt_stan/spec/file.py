@@ -8,9 +8,15 @@ from irt_stan.spec.compare import CompareSpec
 from irt_stan.spec.fit import RunSpec
 from irt_stan.spec.recovery import RecoverySpec
 from irt_stan.spec.section import Spec, validated
+from irt_stan.spec.structure import StructureSpec
 
 SPEC_FILE = "run.toml"
-KINDS: dict[str, type[Spec]] = {"fit": RunSpec, "recovery": RecoverySpec, "compare": CompareSpec}
+KINDS: dict[str, type[Spec]] = {
+    "fit": RunSpec,
+    "recovery": RecoverySpec,
+    "compare": CompareSpec,
+    "structure": StructureSpec,
+}
 
 
 def read_spec(folder: Path) -> Spec:

@@ -1,0 +1,33 @@
+"""The report of a structure study. It names no person and no school."""
+
+import pandas as pd
+
+from irt_stan.plots import structure as plots
+from irt_stan.plots.structure_diagrams import domain_map, path_diagrams
+from irt_stan.reports.contents import Page
+from irt_stan.store.outputs import Outputs
+
+_MOST_TASKS_DRAWN = 60
+
+
+def page(outputs: Outputs, person_ids: bool) -> Page:
+    tables = outputs.tables
+    figures = {"path_diagrams": path_diagrams()}
+    if 0 < len(tables.get("domains", ())) <= _MOST_TASKS_DRAWN:
+        figures["domain_map"] = domain_map(tables["domains"])
+    if len(compared := tables["differences"].dropna(subset="difference")):
+        figures["bic_by_unit"] = plots.bic_by_unit(
+            tables["structures"].dropna(subset="bic_above_best")
+        )
+        figures["bic_differences"] = plots.bic_differences(compared)
+    drawn = tables.get("bootstrap_differences", pd.DataFrame(columns=["difference"]))
+    if len(drawn := drawn.dropna(subset="difference")):
+        figures["ridges"] = plots.ridges(drawn, tables["bootstrap_summary"])
+    fits = pd.concat([tables["structures"], tables["bootstrap"]])
+    context = {
+        "troubled": fits[fits["status"] != "ok"].astype({"replicate": "Int64"}).to_dict("records"),
+        "notes": tables["notes"].groupby("note", sort=False)["unit"].agg(list).to_dict()
+        if "notes" in tables
+        else {},
+    }
+    return Page("structure.html", figures, context)

@@ -1,0 +1,26 @@
+"""A structure study: one score or several?"""
+
+from pathlib import Path
+
+from irt_stan.progress import log
+from irt_stan.responses.load import load_responses
+from irt_stan.spec.structure import StructureSpec
+from irt_stan.studies.structure.kept import KeptFits
+from irt_stan.studies.structure.outputs import study_outputs
+from irt_stan.studies.structure.study import fit_study, plan_study
+from irt_stan.toolchain.cmdstan import find_toolchain
+from irt_stan.workflow.kinds import Product
+from irt_stan.workflow.runs import status_of
+
+
+def carry_out(folder: Path, spec: StructureSpec) -> Product:
+    plan = plan_study(load_responses(spec.data, folder), spec)
+    for note in plan.notes:
+        log.info("Note: %s", note)
+    kept = KeptFits(folder)
+    if status_of(folder) == "converged":  # only --force comes here with nothing left to do
+        kept.clear()
+    outputs = study_outputs(plan, fit_study(plan, kept))
+    log.info("%s", outputs.summary["conclusion"])
+    # With a cluster of the user's, this machine needs no CmdStan.
+    return Product(outputs, None, None if spec.dask.scheduler else find_toolchain().version())
