@@ -68,7 +68,7 @@ def build_factors(
     answered[person, of_item[item]] = 1
     shared = (answered.T @ answered).astype(int)
     smaller = np.minimum.outer(np.diag(shared), np.diag(shared))
-    linked = (shared >= spec.min_overlap) & (shared >= spec.min_overlap_share * smaller)
+    linked = (shared >= spec.min_overlap) & (shared / smaller >= spec.min_overlap_share)
     np.fill_diagonal(linked, False)
     factors = Factors(names, of_item, fixed_sd, shared, linked, spec.gated == "zero")
     gated = [

@@ -7,7 +7,7 @@ import numpy as np
 
 from irt_stan.arrays import Mask
 from irt_stan.errors import InputError, suggestion
-from irt_stan.model.rules import Coded, apply_rules, on_given_scale
+from irt_stan.model.rules import Coded, apply_rules
 from irt_stan.responses.responses import Responses
 from irt_stan.spec.fit import ItemRule
 
@@ -16,15 +16,17 @@ def with_items_reversed(
     responses: Responses, rules: Sequence[ItemRule], coded: Coded
 ) -> tuple[Responses, Coded]:
     """Mirrored on their given scale, so that raw scores count them the right way round too."""
-    ends_sum = np.full(len(responses.items), np.nan)
+    ends = np.full((len(responses.items), 2), np.nan)
     for number, rule in enumerate(rules):
         for item in np.flatnonzero(_chosen(responses, rule, coded.rule == number)):
             if rule.cuts and not (rule.scale or 0 < rule.cuts[0] <= rule.cuts[-1] < 1):
                 raise InputError("To reverse items with these `cuts`, give their range in `scale`.")
-            ends = np.array([0, 1 if rule.cuts else coded.likelihoods[item].top])
-            ends_sum[item] = on_given_scale(ends, rule.model_copy(update={"cuts": None})).sum()
-    raw, mirror = responses.rows["response"].to_numpy(), ends_sum[responses.item]
-    rows = responses.rows.assign(response=np.where(np.isnan(mirror), raw, mirror - raw))
+            top = 1 if rule.cuts else coded.likelihoods[item].top
+            ends[item] = rule.scale or np.array([0, top]) + (rule.lowest or 0)
+    raw, (low, high) = responses.rows["response"].to_numpy(), ends[responses.item].T
+    # The ends swap exactly, since rounding would put them off the scale or inside it.
+    mirror = np.select([np.isnan(low), raw == low, raw == high], [raw, high, low], low + high - raw)
+    rows = responses.rows.assign(response=mirror)
     mirrored = replace(responses, rows=rows)
     return mirrored, apply_rules(mirrored, rules)
 

@@ -21,6 +21,7 @@ _MOST_NODES = 2048
 _MOST_SCORED = 5000  # patterns whose scores make the rough curvature
 _REFINEMENT = 3
 _QMC_NODES = (64, 256, 1024)
+_FEWEST_NODES_IN_ALL = 2**15  # few patterns each count for many persons, and more nodes cost little
 _WANTED_ERROR = 0.1
 
 
@@ -114,7 +115,8 @@ class Objective:
         grids = [np.linspace(g[0], g[-1], _REFINEMENT * (len(g) - 1) + 1) for g in self._grids]
         curves = self.curves.log_likelihoods(grids, self.coordinates.item_values(raw))
         found = propagate(self.curves, grids, curves, prior, coarse.sites, _TOLERANCE)
-        for nodes in _QMC_NODES:
+        factor = 2 ** (_FEWEST_NODES_IN_ALL // _QMC_NODES[0] // len(found.mean)).bit_length()
+        for nodes in (factor * each for each in _QMC_NODES):
             log_lik, error = integrate(self.curves, grids, curves, found, nodes, seed)
             if error <= _WANTED_ERROR:
                 break
