@@ -15,7 +15,7 @@ def without_reports():
     def blank(out, outputs, person_ids):
         (out / REPORT_FILE).touch()
 
-    with mock.patch("irt_stan.workflow.execute.write_report", blank):
+    with mock.patch("irt_stan.reports.page.write_report", blank):
         yield
 
 

@@ -19,6 +19,7 @@ from irt_stan.spec.compare import CompareSpec
 
 UNKNOWN, ALL = "unknown", "all"
 _SCALE = "scale"
+_FEWEST_PUPILS = 10
 _TAKEN = ("group", "variant", "n", "level", "subgroup", "outside", "lower", "higher", "upper")
 
 
@@ -41,6 +42,7 @@ class Cohort:
         facts: ids and attributes as text, indexed by label.
         score, sd: of shape (variant, person), the reference first.
         groups: each has one part.
+        pupil: a number that a pupil's rows for different terms share.
         matching: who was left out, and why.
         unlisted: who has nothing in the person table.
     """
@@ -52,6 +54,7 @@ class Cohort:
     score: Floats
     sd: Floats
     groups: list[Group]
+    pupil: Ints
     matching: pd.DataFrame
     unlisted: Mask
     notes: list[str]
@@ -78,7 +81,8 @@ class Cohort:
     def among(self, chosen: np.ndarray) -> list[Group]:
         """The groups cut down to these persons, without any that become too small to show."""
         narrowed = [Group(group.key, [group.rows[chosen[group.rows]]]) for group in self.groups]
-        return [group for group in narrowed if len(group.rows) >= self.spec.smallest_cell]
+        least = self.spec.smallest_cell
+        return [group for group in narrowed if len(set(self.pupil[group.rows])) >= least]
 
 
 def fact(facts: pd.DataFrame, name: str, setting: str) -> pd.Series:
@@ -115,8 +119,9 @@ def match(folder: Path, spec: CompareSpec, variants: dict[str, list[Source]]) ->
         facts = facts.join(table[[name for name in table if find_column(facts, str(name)) is None]])
 
     keys, notes = _group_columns(spec, facts.fillna(""), scored)
+    pupil = _pupils(ids, spec)
     if len(keys.columns):
-        sizes = keys.groupby(list(keys.columns))[keys.columns[0]].transform("size")
+        sizes = pupil.groupby([keys[name] for name in keys]).transform("nunique")
         small = sizes < max(spec.smallest_cell, 2)
         if small.all():
             raise InputError(
@@ -142,6 +147,7 @@ def match(folder: Path, spec: CompareSpec, variants: dict[str, list[Source]]) ->
         score=score,
         sd=sd,
         groups=_groups(keys),
+        pupil=pupil[keys.index].to_numpy(),
         matching=pd.DataFrame(
             rows + accounts, columns=["source", "ids", "compared", "unmatched", "lacking"]
         ),
@@ -150,10 +156,18 @@ def match(folder: Path, spec: CompareSpec, variants: dict[str, list[Source]]) ->
     )
 
 
+def _pupils(ids: pd.DataFrame, spec: CompareSpec) -> pd.Series:
+    within = {find_column(ids, name) for name in spec.within}
+    lasting = [name for name in ids.columns if name not in within] or list(ids.columns)
+    # Of pupil and term, the pupil has more values. Namesakes that go together do no harm.
+    finest = max(lasting, key=lambda name: ids[name].nunique())
+    return ids.groupby([finest] if ids[finest].nunique() >= _FEWEST_PUPILS else lasting).ngroup()
+
+
 def _stacked(name: str, sources: list[Source]) -> dict[str, pd.DataFrame]:
     ids = pd.concat([source.ids for source in sources])
     labels = pd.Index(id_labels(ids), dtype="str")
-    scores = [each.scores.assign(scale=each.name if each.run else "") for each in sources]
+    scores = [each.scores.assign(scale=each.name) for each in sources]
     stacked = {
         "ids": ids,
         "scores": pd.concat(scores),
@@ -185,7 +199,7 @@ def _common(scored: dict[str, pd.DataFrame]) -> list[str]:
 def _group_columns(
     spec: CompareSpec, facts: pd.DataFrame, scored: dict[str, pd.DataFrame]
 ) -> tuple[pd.DataFrame, list[str]]:
-    """Scores from two fits are not on one scale, so no group may have both."""
+    """Scores from two fits or files are not on one scale, so no group may have both."""
     keys = pd.DataFrame({name: levels(facts, name, "within") for name in spec.within}, facts.index)
     notes = []
     for name, own in scored.items():
@@ -193,7 +207,7 @@ def _group_columns(
         group = keys.groupby(list(keys.columns)).ngroup() if len(keys.columns) else scale * 0
         if scale.groupby(group).nunique().max() > 1:
             keys[_SCALE] = keys[_SCALE] + ", " + scale if _SCALE in keys else scale
-            notes.append(f"The fits of {name} each have a scale, so they are compared apart.")
+            notes.append(f"The parts of {name} each have a scale, so they are compared apart.")
     return keys, notes
 
 

@@ -43,11 +43,16 @@ def _from_groups(tables: dict[str, pd.DataFrame], reference: str) -> Iterator[di
             continue
         pooled = tables[name][tables[name]["group"] == ALL]
         for _, own in pooled.groupby(pooled.get("outside", pooled["group"]), sort=False):
+            outside = own["outside"].iloc[0] if "outside" in own else ""
+            if value == "correlation" and own[value].mean() < 0:  # a measure such as errors
+                flipped = {"lower": -own["upper"], "upper": -own["lower"]}
+                own = own.assign(correlation=-own[value], difference=-own["difference"], **flipped)
+                outside = f"low {outside}"
             base = own[value][own["variant"] == reference].mean()
             for row in own[own["variant"] != reference].to_dict("records"):
                 ends = {key: row[prefix + key] for key in ("difference", "lower", "upper")}
                 yield {
-                    "criterion": title.format(outside=row.get("outside")),
+                    "criterion": title.format(outside=outside),
                     **{"variant": row["variant"], "n": row["n"], "reference_value": base},
                     **{"value": row[value], **ends, "verdict": _verdict(**ends)},
                     "note": _why_unclear(name, ends),

@@ -13,20 +13,27 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from irt_stan.arrays import Floats, Mask
+from irt_stan.arrays import Floats, Ints, Mask
 
 _ROUNDING = 1e-7
 
 type Cell = tuple[str, str]  # column and level
 
 
-def shown_cells(levels: pd.DataFrame, smallest: int, counted: Sequence[Mask] = ()) -> set[Cell]:
-    """`levels` has a row per person of one group. Other tables give the sizes of `counted`."""
+def shown_cells(
+    levels: pd.DataFrame, smallest: int, counted: Sequence[Mask] = (), pupil: Ints | None = None
+) -> set[Cell]:
+    """`levels` has a row per person of one group. Other tables give the sizes of `counted`.
+
+    Rows with the same `pupil` count as one.
+    """
     # Persons alike in every respect are one kind, and a set says which kinds are in it.
     crossing = levels.groupby(list(levels.columns)).ngroup().to_numpy()
-    _, first, size = np.unique(
-        np.column_stack([crossing, *counted]), axis=0, return_index=True, return_counts=True
+    _, first, kind = np.unique(
+        np.column_stack([crossing, *counted]), axis=0, return_index=True, return_inverse=True
     )
+    share = np.ones(len(kind)) if pupil is None else 1 / np.bincount(pupil)[pupil]
+    size = np.bincount(kind, share) + 1e-9  # thirds must add up to a whole
     kinds, total = levels.iloc[first], np.ones(len(size))
     cells = {
         (str(column), level): 1.0 * (kinds[column] == level).to_numpy()

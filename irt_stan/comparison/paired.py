@@ -15,7 +15,6 @@ from irt_stan.responses.values import absent
 type Statistic = Callable[[int, Ints, Floats], Floats]  # of a variant, some persons and weights
 
 _FEWEST_UNITS = 5
-_FEWEST_PUPILS = 10
 _WEIGHTS_AT_ONCE = 500_000
 
 
@@ -106,13 +105,7 @@ class Bootstrap:
 
 def bootstrap_for(cohort: Cohort) -> Bootstrap:
     """By school if there are schools, and else by pupil, whose terms stay together."""
-    spec, facts = cohort.spec, cohort.facts
-    within = {find_column(facts, name) for name in spec.within}
-    lasting = [name for name in cohort.id_columns if name not in within] or cohort.id_columns
-    # Of pupil and term, the pupil has more values. Namesakes that go together do no harm.
-    finest = max(lasting, key=lambda name: facts[name].nunique())
-    lasting = [finest] if facts[finest].nunique() >= _FEWEST_PUPILS else lasting
-    pupil = facts.groupby(lasting, sort=False).ngroup().to_numpy()
+    spec, facts, pupil = cohort.spec, cohort.facts, cohort.pupil
     units = {"person": pupil}
     if "cluster" in spec.model_fields_set or find_column(facts, spec.cluster):
         school = fact(facts, spec.cluster, "cluster")

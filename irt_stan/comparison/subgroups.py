@@ -29,7 +29,9 @@ def subgroups(cohort: Cohort, bootstrap: Bootstrap, counted: list[Mask]) -> pd.D
             f"{counts.max():,}. Put its values into a few bands."
         )
     shown = [
-        shown_cells(given.iloc[rows], spec.smallest_cell, [own[rows] for own in counted])
+        shown_cells(
+            given.iloc[rows], spec.smallest_cell, [own[rows] for own in counted], cohort.pupil[rows]
+        )
         for rows in (group.rows for group in cohort.groups)
     ]
     table = []

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from irt_stan.errors import InputError, some_of
+from irt_stan.families import family_named
 from irt_stan.responses import values
 from irt_stan.responses.ids import require_ids
 from irt_stan.responses.table import Table, find_column, read_table
@@ -52,7 +53,7 @@ def read_variants(folder: Path, spec: CompareSpec) -> dict[str, list[Source]]:
             variants[name] += [_with_id_columns(source, id_columns) for source in found]
     if spec.raw_benchmark:
         fitted = next(own for own in variants.values() if any(source.run for source in own))
-        variants[RAW_BENCHMARK] = [_raw(source) for source in fitted if source.run]
+        variants[RAW_BENCHMARK] = [_raw(each, each.run) for each in fitted if each.run]
     return variants
 
 
@@ -89,8 +90,16 @@ def _run(folder: Path, name: str) -> list[Source]:
     return sources
 
 
-def _raw(source: Source) -> Source:
-    scores = pd.DataFrame({"score": source.scores["raw_score"], "sd": np.nan})
+def _raw(source: Source, run: Outputs) -> Source:
+    """Negated for counts of faults."""
+    better = {family_named(f).likelihood.higher_is_better for f in run.tables["rules"]["family"]}
+    if len(better) > 1:
+        raise InputError(
+            f"{source.name} mixes scores with counts of faults, so a mean of them says nothing. "
+            "Leave out the raw benchmark, or put a run with one kind first."
+        )
+    score = source.scores["raw_score"] * (1 if better.pop() else -1)
+    scores = pd.DataFrame({"score": score, "sd": np.nan})
     return replace(source, scores=scores, uncertainty=None, run=None)
 
 
@@ -123,15 +132,23 @@ def _file(folder: Path, entry: ScoreFile, id_columns: list[str]) -> Source:
             "all of the id columns with `person`."
         )
     attributes = text.drop(columns=[*ids, score, se or score])
-    # `sd` is what a run's persons.csv calls its posterior SDs.
-    kind = se and (entry.se_is or (POSTERIOR_SD if se.casefold() == "sd" else STANDARD_ERROR))
+    # So a run's persons.csv, and by default mirt, call their posterior SDs.
+    kind = se and (
+        entry.se_is or (POSTERIOR_SD if se.casefold() in ("sd", "se_f1") else STANDARD_ERROR)
+    )
     return Source(Path(entry.path).name, text[ids], scores, attributes, kind)
 
 
 def _column(table: Table, name: str | None, setting: str) -> str | None:
     if name:
         return table.require(name, setting)
-    return next(filter(None, map(table.find, _USUAL_NAMES[setting])), None)
+    found = list(filter(None, map(table.find, _USUAL_NAMES[setting])))
+    if len(found) > 1:
+        raise InputError(
+            f"{table.source} has {some_of(found)}, and any could be its `{setting}`. Say which, "
+            f'as in {{ path = "...", {setting} = "{found[0]}" }} in run.toml, or remove the others.'
+        )
+    return found[0] if found else None
 
 
 def _numbers(table: Table, name: str) -> pd.Series:

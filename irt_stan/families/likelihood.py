@@ -70,6 +70,7 @@ class Likelihood(ABC):
     options: ClassVar[frozenset[str]]  # the keys of an item rule that apply to it
     columns: ClassVar[frozenset[str]] = frozenset()  # what it takes of Observed, beside the value
     compared_by_ratio: ClassVar[bool] = False  # two persons' means; otherwise by difference
+    higher_is_better: ClassVar[bool] = True
     dispersion_name: ClassVar[str | None] = None
     dispersion_prior: ClassVar[Prior | None] = None
     typical_dispersion: ClassVar[float] = 1.0  # where searches start, and what simulations use

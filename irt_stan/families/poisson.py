@@ -29,6 +29,7 @@ class Poisson(Likelihood):
     options = frozenset()
     columns = frozenset({"exposure"})
     compared_by_ratio = True
+    higher_is_better = False
 
     @classmethod
     def for_item(cls, rule: ItemRule, highest_score: int) -> Self:

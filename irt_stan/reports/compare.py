@@ -7,6 +7,7 @@ import plotnine as p9
 
 from irt_stan.comparison.cohort import ALL
 from irt_stan.comparison.criteria import CANNOT_TELL, NOT_COMPARED
+from irt_stan.comparison.subgroups import HIDDEN
 from irt_stan.plots import comparison as plots
 from irt_stan.reports.contents import Page
 from irt_stan.reports.words import listed
@@ -84,6 +85,13 @@ def _sentences(tables: dict[str, pd.DataFrame], variant: str, reference: str) ->
         ]
         more = [f"{len(clear) - 3} more"] * (len(clear) > 3)
         yield f"It moves {listed(moves + more)}." if moves else "No subgroup shown clearly moves."
+    if "subgroups" in tables:
+        hidden = tables["subgroups"]["subgroup"][tables["subgroups"]["level"] == HIDDEN]
+        if len(hidden):
+            yield (
+                f"Some levels of {listed(list(hidden.unique()))} are hidden, perhaps large ones, "
+                "and may move. Fill in unknown values or merge small levels to see more."
+            )
 
 
 def _sideways(models: pd.DataFrame) -> pd.DataFrame:

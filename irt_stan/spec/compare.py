@@ -92,7 +92,7 @@ class CompareSpec(Spec):
     bands: Numbers = (25, 75)
     specificity: Share = 0.8
     smallest_cell: int = Field(10, ge=1)
-    ranks_up_to: int = Field(20, ge=0)
+    ranks_up_to: int = Field(9, ge=0)
     likelihood: bool = True
     movers: str | None = None
     most_movers: int = Field(50, ge=1)

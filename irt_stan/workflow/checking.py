@@ -49,7 +49,7 @@ class Check:
 def check(data: Source, **settings: Any) -> Check:
     """Check a DataFrame or CSV file, given any keys of [data], or check a run's folder.
 
-    For a folder, the item rules and the structure are checked against the data too.
+    For a fit's folder, the item rules and the structure are checked against the data too.
     """
     settings = {key: value for key, value in settings.items() if value is not None}
     spec = None
@@ -59,10 +59,11 @@ def check(data: Source, **settings: Any) -> Check:
                 f"A run's settings are in its run.toml. Put {some_of(settings)} there."
             )
         folder, found = Path(data), read_spec(Path(data))
-        if not isinstance(found, RunSpec):
-            raise InputError(f"{folder} is a {found.kind} run. Check the fits that it builds on.")
-        spec = found
-        data_spec = spec.data
+        if not isinstance(data_spec := getattr(found, "data", None), DataSpec):
+            raise InputError(
+                f"{folder} has no [data] of its own. Check the fits that it builds on."
+            )
+        spec = found if isinstance(found, RunSpec) else None
     else:
         folder, settings = Path(), {"path": data} | settings
         for name, text in place_tables(settings, folder).items():

@@ -38,7 +38,8 @@ def compare(
             them, and may give a name several that have different persons. So does "NAME=PATH".
         out: the comparison's folder. Without one, the results last until Python exits.
         force: compare again even if up to date, and overwrite an edited run.toml.
-        settings: any other key of a comparison's run.toml. `persons` is a DataFrame or a path.
+        settings: any other key of a comparison's run.toml. `persons` is a DataFrame or a path,
+            and `person` names the id columns of all score tables.
     """
     folder, files = run_folder(out), dict[str, str]()
     spec = {key: value for key, value in settings.items() if value is not None}
@@ -53,6 +54,9 @@ def compare(
     if any(isinstance(each, dict) for own in placed.values() for each in own):
         # The TOML writer puts long entries last, so the order alone would not keep the reference.
         spec.setdefault("reference", next(iter(placed)))
+    if person := spec.pop("person", None):
+        for each in (each for own in placed.values() for each in own if isinstance(each, dict)):
+            each.setdefault("person", person)
     checked = validated(CompareSpec, {"kind": "compare", "variants": placed} | spec, "settings")
     if any((folder / path).resolve() == folder.resolve() for path in checked.runs()):
         raise InputError(f"{folder} is one of the runs compared. Give `out` a folder of its own.")

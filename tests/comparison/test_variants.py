@@ -33,7 +33,7 @@ def test_semicolons_own_names_and_a_dataframe_give_the_same_scores(table, tmp_pa
     assert found["precision"].set_index("variant")["sd_is"].to_dict() == {
         "scores 1": "standard error",
         "scores 2": "posterior SD",
-        "mirt": "standard error",
+        "mirt": "posterior SD",
     }
     assert set(found["precision"]["median_sd"]) == {0.3}
 

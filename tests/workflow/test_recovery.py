@@ -43,7 +43,7 @@ def source(tmp_path_factory):
     data = irt_stan.simulate(family="rasch", persons=400, testlets=1, testlet_sd=0).responses
     folder = tmp_path_factory.mktemp("runs") / "source"
     with pytest.MonkeyPatch.context() as patch:  # its report would take longer than its fit
-        patch.setattr("irt_stan.workflow.execute.write_report", lambda *_, **__: None)
+        patch.setattr("irt_stan.reports.page.write_report", lambda *_, **__: None)
         return irt_stan.fit(data.sample(frac=0.8, random_state=1), "rasch", folder, method="mml")
 
 
