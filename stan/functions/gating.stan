@@ -1,4 +1,4 @@
-// Correlations of factors that too few persons share. The twin is irt_stan/model/gating.py.
+// Correlations of factors that too few persons share. The twin is irt_stan/model/factors/gating.py.
 
 /**
  * The matrix that keeps the linked correlations of `full`, and has a zero in its inverse for each
