@@ -1,11 +1,14 @@
 """Which factor each item belongs to, and which of their correlations the data can tell."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
+from scipy.sparse.csgraph import connected_components
 
 from irt_stan.arrays import Ints, Mask
 from irt_stan.errors import InputError, some_of, suggestion
-from irt_stan.model.problem import Factors
+from irt_stan.model.problem import Factors, Problem
 from irt_stan.responses.ids import natural_key
 from irt_stan.responses.responses import Responses
 from irt_stan.responses.values import absent
@@ -71,13 +74,33 @@ def build_factors(
     linked = (shared >= spec.min_overlap) & (shared / smaller >= spec.min_overlap_share)
     np.fill_diagonal(linked, False)
     factors = Factors(names, of_item, fixed_sd, shared, linked, spec.gated == "zero")
-    gated = [
-        f"{names[a]} and {names[b]}"
-        for a, b in zip(*factors.pairs, strict=True)
-        if not linked[a, b]
+    implied = ~linked & _are_joined(factors) & (not factors.zeroed)
+    return factors, [
+        f"Too few persons answered both domains of {some_of(pairs)}, so those correlations are "
+        f"{treatment}. See `min_overlap`."
+        for treatment, own in (("implied by the others", implied), ("set to 0", ~linked & ~implied))
+        if (pairs := _named_pairs(factors, own))
     ]
-    note = (
-        f"Too few persons answered both domains of {some_of(gated)}, so those correlations are "
-        f"{'set to 0' if factors.zeroed else 'implied by the others'}. See `min_overlap`."
-    )
-    return factors, [note] if gated else []
+
+
+def severed_pairs(factors: Factors) -> list[str]:
+    """Domains that share persons, but that the gate leaves with no chain of links between them."""
+    return _named_pairs(factors, ~_are_joined(factors) & (factors.shared > 0))
+
+
+def with_links(problem: Problem, pairs: list[list[str]]) -> Problem:
+    """With these pairs of domains free in place of the gate's choice, if they share anybody."""
+    names = problem.factors.names
+    linked = np.array([[[a, b] in pairs for b in names] for a in names])
+    factors = replace(problem.factors, linked=linked & (problem.factors.shared > 0))
+    return replace(problem, structure=replace(problem.structure, factors=factors))
+
+
+def _are_joined(factors: Factors) -> Mask:
+    part = connected_components(factors.linked)[1]
+    return part[:, None] == part
+
+
+def _named_pairs(factors: Factors, chosen: Mask) -> list[str]:
+    names = factors.names
+    return [f"{names[a]} and {names[b]}" for a, b in np.argwhere(np.triu(chosen, 1))]

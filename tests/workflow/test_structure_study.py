@@ -184,3 +184,21 @@ def test_the_study_runs_on_timss(tmp_path, shared_data):
     reference = json.loads((source / "reference_rasch_gpcm.json").read_text())
     single, factors = tables["structures"]["log_lik"]
     assert factors > single == pytest.approx(reference["log_lik"], abs=0.1)
+
+
+def test_a_gate_that_cuts_the_domains_apart_rules_nothing_out(tmp_path):
+    outputs = outputs_of(study_folder(tmp_path, simulated("factors", 70)))
+    status = outputs.tables["structures"].set_index("structure")["status"]
+    assert status["factors"] == "not_applicable"
+    assert "not ruled out" in outputs.summary["conclusion"]
+    assert "min_overlap" in outputs.summary["conclusion"]
+
+
+def test_replicates_keep_the_gate_of_their_unit(tmp_path):
+    table = simulated("factors", 80)
+    table["school"] = table["person"] % 10 // 3  # of unequal sizes, so resamples differ in size
+    settings = {"structures": ["single", "factors"], "bootstrap": {"replicates": 6}}
+    fits = outputs_of(study_folder(tmp_path, table, **settings)).tables["bootstrap"]
+    fits = fits[fits["structure"] == "factors"]
+    assert fits["n_persons"].min() < 80
+    assert set(fits["n_parameters"] - fits["n_items"]) == {3}

@@ -7,6 +7,7 @@ import pandas as pd
 from irt_stan.studies.structure.jobs import OK
 from irt_stan.studies.structure.units import Unit
 
+BELOW_SINGLE = "a fit below single"
 _ROUNDING = 0.01  # in the log likelihood: how far short an optimiser may stop
 
 
@@ -38,4 +39,4 @@ def _below_single(fits: pd.DataFrame) -> Iterator[tuple[str, str, str, str]]:
                 "below that of single, which it contains unless it is gated or an SD is fixed. "
                 "That is a fault of the fit or of those settings, and not a finding."
             )
-            yield row["unit"], row["structure"], "a fit below single", finding
+            yield row["unit"], row["structure"], BELOW_SINGLE, finding

@@ -6,6 +6,7 @@ import time
 from dataclasses import dataclass
 from importlib.metadata import version
 
+import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
@@ -13,12 +14,14 @@ from irt_stan.arrays import Ints
 from irt_stan.diagnostics.diagnose import testlet_numbers
 from irt_stan.diagnostics.evidence import gather
 from irt_stan.diagnostics.q3 import q3
-from irt_stan.errors import FitTimeoutError, InputError, IrtStanError
+from irt_stan.errors import FitTimeoutError, InputError, IrtStanError, some_of
 from irt_stan.estimation.maximum import maximise
 from irt_stan.estimation.mml import fit_without_errors
 from irt_stan.model.build import Prepared, prepare
+from irt_stan.model.domains import severed_pairs, with_links
 from irt_stan.model.factors import correlation_table, factor_table
 from irt_stan.model.fit import Fit, point_estimate
+from irt_stan.model.problem import Factors
 from irt_stan.model.start import Start, start_from
 from irt_stan.responses.connectivity import connectivity
 from irt_stan.responses.responses import Responses
@@ -38,7 +41,10 @@ Q3_FIGURES = ("mean", "mean_size", "max_size", "share_large", "mean_in_testlets"
 
 @dataclass(frozen=True)
 class Job:
-    """`cluster` numbers each person's school, for a replicate. The seed is in `spec`."""
+    """A replicate has each person's `cluster`, and the full fit's `start` and `linked` domains.
+
+    The seed is in `spec`.
+    """
 
     unit: str
     replicate: int
@@ -46,12 +52,14 @@ class Job:
     software: str
     cluster: Ints | None = None
     start: Start | None = None
+    linked: list[list[str]] | None = None
 
     def key(self, responses_hash: str) -> str:
         """Of all that decides the result. A longer timeout changes no fit that finished."""
         settings = self.spec.model_dump(mode="json", exclude={"data": True, "fit": {"timeout"}})
         cluster = None if self.cluster is None else self.cluster.tolist()
-        inputs = [responses_hash, self.replicate, settings, self.software, cluster, self.start]
+        of_full_fit = [self.start, self.linked]
+        inputs = [responses_hash, self.replicate, settings, self.software, cluster, *of_full_fit]
         return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:32]
 
 
@@ -98,6 +106,8 @@ def _fit(job: Job, responses: Responses) -> Json:
         if job.replicate == FULL and spec.model.disconnected == "refuse":
             _require_one_scale(responses)
         prepared = prepare(responses, spec)
+        if job.replicate == FULL and (factors := prepared.problem.structure.factors):
+            _require_fair_gate(factors)
     except InputError as error:
         # A resample that cannot be fitted is a replicate lost, and must count as one.
         return unfitted(NOT_APPLICABLE if job.replicate == FULL else FAILED, str(error))
@@ -109,6 +119,8 @@ def _fit(job: Job, responses: Responses) -> Json:
     }
     if job.replicate == FULL:
         return sizes | _full_fit(prepared, spec)
+    if job.linked is not None:  # or else a pair near the gate's limit would change the model
+        problem = with_links(problem, job.linked)
     found = maximise(problem, spec.fit, job.start)
     return sizes | _outcome(found.failures, found.log_lik, found.error, found.n_parameters)
 
@@ -118,6 +130,15 @@ def _require_one_scale(responses: Responses) -> None:
         raise InputError(
             f"The unit is in {count:,} parts that share no person and no item, so it has no "
             'common scale. Set `disconnected` to "pool" in [model] to assume one population.'
+        )
+
+
+def _require_fair_gate(factors: Factors) -> None:
+    if len(pairs := severed_pairs(factors)):
+        raise InputError(
+            f"Too few persons answered both domains of {some_of(pairs, 3)}, and no other domain "
+            "links them. They would be taken as uncorrelated, which is no fair test of separate "
+            "skills. Use larger units, or lower `min_overlap` in [model]."
         )
 
 
@@ -138,6 +159,8 @@ def _full_fit(prepared: Prepared, spec: RunSpec) -> Json:
     figures = (fit.verdict.figures[name] for name in ("log_lik", "log_lik_error", "n_parameters"))
     result = _outcome(fit.verdict.failures, *figures)
     result["notes"] = [note for note in prepared.notes if note not in prepared.responses.notes]
+    if factors := fit.problem.structure.factors:
+        result["linked"] = np.array(factors.names)[np.argwhere(factors.linked)].tolist()
     if not fit.verdict.converged:
         return result
     result["start"] = start_from(fit.problem, point_estimate(fit.estimates))

@@ -14,9 +14,9 @@ from irt_stan.studies.structure.verdict import judge
 def study_outputs(plan: Plan, fitted: Fitted) -> Outputs:
     spec, responses = plan.spec, plan.responses
     tables = study_tables(plan, fitted)
+    tables["flags"] = flag_table(plan.units, tables["structures"])
     verdict = judge(tables, spec.verdict)
     tables["verdict"] = pd.DataFrame(verdict.layers)
-    tables["flags"] = flag_table(plan.units, tables["structures"])
     fits = tables["structures"][tables["structures"]["status"] != NOT_APPLICABLE]
     drawn = tables["bootstrap"]
     usable = (drawn["status"] == OK).groupby([drawn["unit"], drawn["replicate"]]).all()

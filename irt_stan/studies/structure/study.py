@@ -88,23 +88,23 @@ def fit_study(plan: Plan, kept: KeptFits) -> Fitted:
 def _replicate_jobs(plan: Plan, unit: Unit, full: list[Json], ours: str) -> list[Job]:
     spec, settings = plan.spec, plan.spec.bootstrap
     assert settings and plan.cluster
-    starts = {
-        result["structure"]: result.get("start")
+    inherited = {
+        result["structure"]: (result.get("start"), result.get("linked"))
         for result in full
         if result["unit"] == unit.name
         and result["structure"] in (settings.structures or plan.structures)
         and result["status"] != NOT_APPLICABLE
     }
-    if len(starts) < 2:
+    if len(inherited) < 2:
         return []
     column = person_column(plan.responses, plan.cluster, "[bootstrap] `cluster`")
     cluster = cluster_numbers(column[unit.responses.persons.index])
     # One seed to a replicate, so that its structures are fitted to the same resample.
     return [
-        Job(unit.name, number, fit_spec(spec, structure, seed), ours, cluster, start)
+        Job(unit.name, number, fit_spec(spec, structure, seed), ours, cluster, *of_full_fit)
         for number in range(1, settings.replicates + 1)
         for seed in [seed_of(spec.fit.seed, unit.name, number)]
-        for structure, start in starts.items()
+        for structure, of_full_fit in inherited.items()
     ]
 
 

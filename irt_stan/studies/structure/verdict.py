@@ -7,6 +7,7 @@ import pandas as pd
 from irt_stan.diagnostics.findings import counted
 from irt_stan.reports.words import listed
 from irt_stan.spec.structure import STRUCTURES, VerdictSpec
+from irt_stan.studies.structure.flags import BELOW_SINGLE
 from irt_stan.studies.structure.jobs import NOT_APPLICABLE, OK
 from irt_stan.studies.structure.tables import ALL_UNITS, INTERNAL, NEITHER, PAIR, TEACHERS
 
@@ -14,8 +15,8 @@ type Tables = dict[str, pd.DataFrame]
 
 _ADVICE = {
     "single": "Report one score. A single trait describes these data best.",
-    "testlet": "Report one score, from the testlet model. Items of a testlet have something of "
-    "their own in common, but separate skills describe these data less well.",
+    "testlet": "Report one score, from the testlet model: items of a testlet have something of "
+    "their own in common.",
     TEACHERS: "Report a score for each domain. The domains are distinct skills, and their scores "
     "are precise enough to show to teachers.",
     INTERNAL: "Show teachers one score, and keep domain scores for internal use. The domains are "
@@ -41,8 +42,8 @@ def judge(tables: Tables, settings: VerdictSpec) -> Verdict:
     wins = tables["units"]["best"].value_counts().reindex(STRUCTURES, fill_value=0)
     if not wins.any():
         why = "No unit has usable fits of two structures."
-        layers = [Layer("BIC", "not checked", why), _gate(tables, settings)]
-        return Verdict(None, f"There is no conclusion. {why}", layers)
+        layers = [Layer("BIC", "not checked", why), _gate(tables, None, settings)]
+        return Verdict(None, f"There is no conclusion. {why}{_untested(tables)}", layers)
     chosen = str(wins.idxmax())  # of those that tie, the simplest
     bic, q3 = _bic(tables, wins, chosen, settings), _q3(tables, chosen)
     bootstrap = _bootstrap(tables, chosen, settings)
@@ -57,7 +58,20 @@ def judge(tables: Tables, settings: VerdictSpec) -> Verdict:
         if layer.status == "concern"
     ]
     caution = f" But {listed(doubts)}." if doubts else ""
-    return Verdict(chosen, advice + caution, [bic, q3, bootstrap, _gate(tables, settings)])
+    layers = [bic, q3, bootstrap, _gate(tables, chosen, settings)]
+    return Verdict(chosen, advice + caution + _untested(tables), layers)
+
+
+def _untested(tables: Tables) -> str:
+    """A structure that no unit could fit has not been rejected."""
+    fits = tables["structures"]
+    text = "".join(
+        f" The structure {name} has no usable fit, so it is not ruled out. {own['reason'].iloc[0]}"
+        for name, own in fits.groupby("structure", sort=False)
+        if not (own["status"] == OK).any()
+    )
+    tried = "factors" in set(fits["structure"])
+    return text if tried else f"{text} Separate skills were not tried."
 
 
 def _bic(tables: Tables, wins: pd.Series, chosen: str, settings: VerdictSpec) -> Layer:
@@ -77,7 +91,10 @@ def _bic(tables: Tables, wins: pd.Series, chosen: str, settings: VerdictSpec) ->
     partial = fits["unit"][~fits["status"].isin([OK, NOT_APPLICABLE])].unique()
     if len(partial):
         text += f" In {counted(len(partial), 'unit')} not every structure has a usable fit."
-    clear = int((~close & ~won["unit"].isin(partial)).sum())
+    faulty = tables["flags"]["unit"][tables["flags"]["flag"] == BELOW_SINGLE].unique()
+    if len(faulty):
+        text += f" In {counted(len(faulty), 'unit')} a richer structure is flagged as at fault."
+    clear = int((~close & ~won["unit"].isin([*partial, *faulty])).sum())
     return Layer("BIC", "ok" if 2 * clear > wins.sum() else "concern", text)
 
 
@@ -118,15 +135,17 @@ def _worst_use(gate: pd.DataFrame) -> str:
     return next(use for use in (NEITHER, INTERNAL, TEACHERS) if (gate["use"] == use).any())
 
 
-def _gate(tables: Tables, settings: VerdictSpec) -> Layer:
+def _gate(tables: Tables, chosen: str | None, settings: VerdictSpec) -> Layer:
     if "gate" not in tables:
         return Layer("Profile gate", "not checked", "There is no usable fit of factors.")
     gate = tables["gate"]
     weakest = gate.sort_values("determinacy", na_position="first").iloc[0]
     text = (
-        f"Domain scores may be shown to teachers in {(gate['use'] == TEACHERS).sum()} of "
+        ("" if chosen == "factors" else "This matters only if factors are used all the same. ")
+        + "Domain scores are precise enough to show to teachers in "
+        f"{(gate['use'] == TEACHERS).sum()} of "
         f"{counted(len(gate), 'unit')} (every determinacy above "
-        f"{settings.determinacy_for_teachers:g}), and used internally in "
+        f"{settings.determinacy_for_teachers:g}), and to use internally in "
         f"{(gate['use'] != NEITHER).sum()} (above {settings.determinacy_for_internal_use:g}). "
         f"The weakest is {weakest['weakest_factor']}, at {weakest['determinacy']:.2f}."
     )

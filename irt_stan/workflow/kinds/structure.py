@@ -10,6 +10,7 @@ from irt_stan.studies.structure.outputs import study_outputs
 from irt_stan.studies.structure.study import fit_study, plan_study
 from irt_stan.toolchain.cmdstan import find_toolchain
 from irt_stan.workflow.kinds import Product
+from irt_stan.workflow.result import Run
 from irt_stan.workflow.runs import status_of
 
 
@@ -18,9 +19,16 @@ def carry_out(folder: Path, spec: StructureSpec) -> Product:
     for note in plan.notes:
         log.info("Note: %s", note)
     kept = KeptFits(folder)
-    if status_of(folder) == "converged":  # only --force comes here with nothing left to do
+    if _is_complete(folder):  # only --force comes here with nothing left to do
         kept.clear()
     outputs = study_outputs(plan, fit_study(plan, kept))
     log.info("%s", outputs.summary["conclusion"])
     # With a cluster of the user's, this machine needs no CmdStan.
     return Product(outputs, None, None if spec.dask.scheduler else find_toolchain().version())
+
+
+def _is_complete(folder: Path) -> bool:
+    if status_of(folder) != "converged":
+        return False
+    summary = Run(folder).summary
+    return summary["n_usable_replicates"] == summary["n_replicates"]
