@@ -54,6 +54,15 @@ def add_model_flags(parser: argparse.ArgumentParser) -> None:
     add("--dispersion-by", metavar="COLUMN", help="a sigma or phi for each value, or each `item`")
     add("--disconnected", help="unlinked parts: refuse (default), separate or pool")
 
+    add = parser.add_argument_group("groups and linking").add_argument
+    for flag, summary in (
+        ("--covariates", "person columns that shift the mean of ability"),
+        ("--categorical", "covariates whose numbers are only labels, such as a term"),
+        ("--dif", "person columns to check each item's fairness by"),
+    ):
+        add(flag, type=_words, action="extend", metavar="COLUMNS", help=summary)
+    add("--anchors", metavar="DIR", help="an earlier run, whose items fix the scale")
+
     add = parser.add_argument_group("estimation").add_argument
     add("--method", help="hmc (default), mml or vi")
     add("--engine", help="auto (default), marginal or joint")

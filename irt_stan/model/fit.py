@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -33,6 +34,8 @@ BLOCKS = {
     "bend": Block("bends", "item_category", numerous=True),
     "dispersion": Block("dispersions", "dispersion_group", numerous=True),
     "boundary": Block("the thresholds for 0 and 1", "rule_end"),
+    "theta_mean": Block("the mean of ability", None),
+    "coefficient": Block("regression coefficients", "covariate"),
     "theta_sd": Block("the SD of ability", None),
     "testlet_sd": Block("testlet SDs", "testlet"),
     "factor_sd": Block("the factors' SDs", "factor"),
@@ -66,6 +69,9 @@ def member_names(problem: Problem, block: str) -> list[str]:
         "rule_end": items.boundaries.names,
         "testlet": problem.structure.testlets,
         "rule": items.rule_names,
+        "covariate": [each.name for each in problem.regression.covariates]
+        if problem.regression
+        else [],
     }
     return by_dimension[BLOCKS[block].dimension]
 
@@ -80,6 +86,12 @@ def is_estimated(problem: Problem, block: str) -> Mask:
         return np.isnan(problem.factors.fixed_sd)
     if block == "correlation":
         return problem.factors.linked[problem.factors.pairs]
+    if block in problem.anchored:
+        return np.isnan(problem.anchored[block])
+    if problem.anchored and block in ("intercept", "step"):
+        items = problem.items
+        owner = items.steps[0] if block == "step" else np.flatnonzero(items.slope != FIXED)
+        return np.isnan(problem.anchored["difficulty"][owner])
     return np.ones(len(member_names(problem, block)), dtype=bool)
 
 
@@ -105,8 +117,8 @@ def without_empty(draws: Draws) -> Draws:
 
 def parameters_of(values: Draws) -> Parameters:
     """From blocks that hold one value per member."""
-    theta_sd, *rest = (np.asarray(values.get(name, ()), dtype=float) for name in Parameters._fields)
-    return Parameters(float(theta_sd[0]), *rest)
+    blocks: list[Any] = [np.asarray(values.get(n, ()), dtype=float) for n in Parameters._fields]
+    return Parameters(float(blocks[0][0]), *blocks[1:-1])._replace(shift=float(blocks[-1].sum()))
 
 
 def point_estimate(estimates: dict[str, Estimate]) -> Parameters:

@@ -1,7 +1,7 @@
 """The one description of a model and its data that both engines take."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -18,7 +18,10 @@ NO_BOUNDARY = np.array([-100.0, 100.0])  # likewise: a c0 and a c1 that leave no
 
 
 class Parameters(NamedTuple):
-    """One value of everything but the persons. From slopes to boundaries, the free ones."""
+    """One value of everything but the persons. From slopes to boundaries, the free ones.
+
+    `shift` has been taken off abilities and difficulties, so the population's mean is `-shift`.
+    """
 
     theta_sd: float
     testlet_sd: Floats
@@ -29,6 +32,12 @@ class Parameters(NamedTuple):
     boundary: Floats
     factor_sd: Floats = np.empty(0)
     correlation: Floats = np.empty(0)  # in the order of `Factors.pairs`
+    coefficient: Floats = np.empty(0)
+    shift: float = 0.0
+
+    def theta_mean(self, covariates: Floats) -> Floats:
+        """Of the population with each row of covariates."""
+        return covariates @ self.coefficient - self.shift
 
 
 @dataclass(frozen=True)
@@ -117,6 +126,24 @@ class Factors:
         return upper + upper.T + np.eye(len(upper))
 
 
+class Covariate(NamedTuple):
+    """A number, or else 1 at `level` and 0 at `reference`. It is taken less `centre`."""
+
+    column: str
+    level: str
+    reference: str
+    centre: float
+
+    @property
+    def name(self) -> str:
+        return f"{self.column}: {self.level}" if self.level else self.column
+
+
+class Regression(NamedTuple):
+    covariates: list[Covariate]
+    values: Floats  # a row per person
+
+
 @dataclass(frozen=True)
 class Structure:
     """
@@ -150,7 +177,10 @@ class Effects(NamedTuple):
 
 @dataclass(frozen=True)
 class Problem:
-    """`person`, `item` and `observed` have a row per response. No priors means `mml`."""
+    """`person`, `item` and `observed` have a row per response. No priors means `mml`.
+
+    `anchored` has, for each block of item parameters, the values that are given and NaN elsewhere.
+    """
 
     persons: list[str]
     items: Items
@@ -159,6 +189,12 @@ class Problem:
     person: Ints
     item: Ints
     observed: Observed
+    regression: Regression | None = None
+    anchored: dict[str, Floats] = field(default_factory=dict)
+
+    @property
+    def covariates(self) -> Floats:
+        return self.regression.values if self.regression else np.empty((len(self.persons), 0))
 
     @cached_property
     def effects(self) -> Effects:
@@ -188,7 +224,9 @@ class Problem:
         own = len(items.names) + int((items.slope >= 0).sum() + (items.bend >= 0).sum())
         if factors := structure.factors:
             return own + shared + int(np.isnan(factors.fixed_sd).sum() + factors.linked.sum() // 2)
-        return own + shared + structure.n_free_sds + (structure.theta_sd is None)
+        given = sum(int(np.isfinite(values).sum()) for values in self.anchored.values())
+        means = self.covariates.shape[1] + bool(self.anchored)
+        return own + shared - given + means + structure.n_free_sds + (structure.theta_sd is None)
 
     def ability(self, theta: Floats, effects: Floats) -> Floats:
         """Behind each response."""

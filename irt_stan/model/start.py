@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from irt_stan.model.fit import member_names
+from irt_stan.model.fit import member_names, parameters_of
 from irt_stan.model.problem import Parameters, Problem
 
 type Start = dict[str, dict[str, float]]  # by block and member
@@ -18,10 +18,10 @@ def start_from(problem: Problem, parameters: Parameters) -> Start:
 def started(problem: Problem, start: Start) -> Parameters | None:
     """None if the problem has a parameter that the start has not."""
     try:
-        theta_sd, *rest = (
-            np.array([start[block][name] for name in member_names(problem, block)], dtype=float)
+        values = {
+            block: np.array([start[block][name] for name in member_names(problem, block)])
             for block in Parameters._fields
-        )
+        }
     except KeyError:
         return None
-    return Parameters(float(theta_sd[0]), *rest)
+    return parameters_of(values)

@@ -1,10 +1,25 @@
 """posterior.nc: labelled draws in ArviZ's layout, with what it takes to score new persons."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 
+from irt_stan.arrays import Ints
+from irt_stan.families import family_named
 from irt_stan.model.fit import BLOCKS, Fit, member_names
-from irt_stan.model.problem import Parameters
+from irt_stan.model.problem import (
+    FIXED,
+    Boundaries,
+    Covariate,
+    Dispersions,
+    Factors,
+    Items,
+    Parameters,
+    Structure,
+)
+from irt_stan.model.rules import rule_names
+from irt_stan.spec.fit import ItemRule
 
 _STAT_TYPES = {"diverging": bool, "tree_depth": int, "n_steps": int}
 
@@ -61,4 +76,63 @@ def _item_structure(fit: Fit) -> xr.Dataset:
         structure["bend_index"] = (("item", "category"), items.bend)
     if items.boundaries.names:
         structure["boundary_index"] = (("item", "end"), items.boundaries.of_item)
+    if regression := fit.problem.regression:
+        structure.coords["covariate"] = np.array(member_names(fit.problem, "coefficient"), object)
+        for name, own in zip(
+            Covariate._fields, zip(*regression.covariates, strict=True), strict=True
+        ):
+            structure[f"covariate_{name}"] = ("covariate", list(own))
     return structure
+
+
+def read_items(
+    constants: xr.Dataset, posterior: xr.Dataset, rules: tuple[ItemRule, ...], rule: Ints
+) -> Items:
+    """`rule` is each item's place in `rules`. What only a fit needs is left empty."""
+    count, none = len(rule), np.empty(0, dtype=int)
+    of_item = [
+        family_named(rules[number].family).likelihood.for_item(rules[number], int(categories) - 1)
+        for number, categories in zip(rule, constants["categories"].to_numpy(), strict=True)
+    ]
+    likelihoods = list(dict.fromkeys(of_item))
+    return Items(
+        names=_names(constants, "item"),
+        rule_names=[rule_names(rules)[number] for number in np.unique(rule)],
+        rule=constants["rule_index"].to_numpy(),
+        likelihoods=likelihoods,
+        likelihood=np.array([likelihoods.index(each) for each in of_item]),
+        slope=constants["slope_index"].to_numpy(),
+        bend=np.asarray(constants.get("bend_index", np.full((count, 0), FIXED))),
+        dispersions=Dispersions(
+            _names(posterior, "dispersion_group"),
+            constants["dispersion_index"].to_numpy(),
+            none,
+            [],
+            none,
+            [],
+        ),
+        boundaries=Boundaries(
+            _names(posterior, "rule_end"),
+            np.asarray(constants.get("boundary_index", np.full((count, 2), FIXED))),
+            none > 0,
+        ),
+    )
+
+
+def read_structure(constants: xr.Dataset, posterior: xr.Dataset) -> Structure:
+    """With every SD and correlation as if it were free."""
+    testlets, factors = _names(posterior, "testlet"), None
+    if names := _names(posterior, "factor"):
+        linked, of_item = ~np.eye(len(names), dtype=bool), constants["factor_index"].to_numpy()
+        factors = Factors(names, of_item, np.full(len(names), np.nan), 1 * linked, linked, False)
+    of_item, count = constants["testlet_index"].to_numpy(), len(testlets)
+    return Structure(None, testlets, of_item, np.arange(count), np.full(count, np.nan), factors)
+
+
+def read_covariates(constants: xr.Dataset) -> list[Covariate]:
+    columns = (_names(constants, f"covariate_{name}") for name in Covariate._fields)
+    return [Covariate(*row) for row in zip(*columns, strict=True)]
+
+
+def _names(group: xr.Dataset, name: str) -> list[Any]:
+    return group[name].to_numpy().tolist() if name in group.variables else []

@@ -17,7 +17,8 @@ _LENGTHS = (*_LOCATIONS, "theta_sd", "testlet_sd", "difficulty_sd")
 
 
 def truth_of(parameters: Parameters) -> Truth:
-    return {name: np.atleast_1d(value) for name, value in parameters._asdict().items()}
+    blocks = parameters._asdict()
+    return {name: np.atleast_1d(blocks[name]) for name in blocks if name != "shift"}
 
 
 def with_persons(problem: Problem, truth: Truth, rng: np.random.Generator) -> Truth:

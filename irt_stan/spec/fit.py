@@ -16,7 +16,9 @@ from irt_stan.spec.section import (
     Value,
     Values,
     listed,
+    short_for,
 )
+from irt_stan.spec.shifts import DifSpec, ShiftLimits
 
 MOST_CATEGORIES = 101
 
@@ -109,6 +111,28 @@ class DomainsSpec(Section):
         return self
 
 
+class RegressionSpec(Section):
+    heading = "[regression]"
+
+    covariates: Names = ()
+    categorical: Names = ()
+    reference: dict[str, Value] = {}
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys([*self.covariates, *self.categorical, *self.reference]))
+
+
+class AnchorsSpec(Section):
+    """The anchors are the items that both runs have, unless narrowed here."""
+
+    run: str
+    items: Values | None = None
+    where: dict[str, Values] = {}
+    exclude: Annotated[tuple[Value, ...], BeforeValidator(listed)] = ()
+    drift: ShiftLimits = ShiftLimits()
+
+
 class Priors(Section):
     theta_sd: Prior = Prior(location=0, scale=1)
     difficulty_mean: Prior = Prior(location=0, scale=5)
@@ -116,6 +140,7 @@ class Priors(Section):
     slope_sd: Prior = Prior(location=-1, scale=0.2)
     dispersion_sd: Prior = Prior(location=-1, scale=0.75)
     boundary: Prior = Prior(location=0, scale=5)
+    coefficient: Prior = Prior(location=0, scale=2.5)
     step_scale: Positive = 2.5
     testlet_sd_scale: Positive = 1.0
     correlation_shape: Positive = 1.5
@@ -183,6 +208,9 @@ class RunSpec(Spec):
     items: Annotated[tuple[ItemRule, ...], BeforeValidator(listed), Field(min_length=1)]
     model: ModelSpec = ModelSpec()
     domains: DomainsSpec = DomainsSpec()
+    regression: RegressionSpec = RegressionSpec()
+    anchors: Annotated[AnchorsSpec, short_for("run")] | None = None
+    dif: Annotated[DifSpec, short_for("by")] | None = None
     priors: Priors = Priors()
     fit: FitSettings = FitSettings()
     leaderboard: LeaderboardSpec = LeaderboardSpec()
@@ -195,7 +223,15 @@ class RunSpec(Spec):
             raise ValueError(
                 f"{self.fit.method} takes `factors` on the joint engine; leave out `engine`"
             )
+        if has_factors and (self.anchors or self.regression.columns):
+            raise ValueError(
+                '[anchors] and [regression] take one ability a person; use structure = "single" '
+                'or "testlet", or fit each domain apart with `keep`'
+            )
         return self
 
     def files(self) -> list[str]:
         return self.data.files()
+
+    def runs(self) -> list[str]:
+        return [self.anchors.run] if self.anchors else []

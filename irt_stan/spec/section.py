@@ -13,6 +13,11 @@ def listed(value: object) -> list[Any] | tuple[Any, ...]:
     return plain if isinstance(plain, list | tuple) else [plain]
 
 
+def short_for(key: str) -> BeforeValidator:
+    """Lets a section that needs only this key be given as its value alone."""
+    return BeforeValidator(lambda given: {key: given} if isinstance(given, str | list) else given)
+
+
 type Value = bool | int | float | str
 Values = Annotated[tuple[Value, ...], BeforeValidator(listed), Field(min_length=1)]
 Columns = Annotated[tuple[str, ...], BeforeValidator(listed), Field(min_length=1)]

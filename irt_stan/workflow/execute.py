@@ -9,6 +9,7 @@ from irt_stan.spec.section import Spec
 from irt_stan.store.folder import FORMAT_VERSION, Json, replacing_out, write_json
 from irt_stan.store.manifest import new_manifest
 from irt_stan.store.outputs import write_tables
+from irt_stan.store.posterior import write_posterior
 from irt_stan.workflow.kinds import Product
 
 
@@ -24,7 +25,7 @@ def execute(folder: Path, spec: Spec, hashes: Json) -> None:
     log.info("Writing the results")
     with replacing_out(folder) as out:
         if product.posterior is not None:
-            product.posterior.to_netcdf(out / "posterior.nc", engine="h5netcdf")
+            write_posterior(out, product.posterior)
         manifest = new_manifest(spec, hashes, product.cmdstan_version)
         manifest["tables"] = write_tables(out, product.outputs.tables)
         write_json(out / "summary.json", summary)

@@ -15,7 +15,7 @@ import tomli_w
 
 from irt_stan.errors import InputError, suggestion
 from irt_stan.spec.file import SPEC_FILE, read_spec
-from irt_stan.spec.fit import DataSpec, FitSettings, ItemRule, ModelSpec, RunSpec
+from irt_stan.spec.fit import DataSpec, FitSettings, ItemRule, ModelSpec, RegressionSpec, RunSpec
 from irt_stan.spec.section import ReportSpec, Section, Spec, validated
 from irt_stan.store.folder import Json, write_text
 from irt_stan.workflow.result import Run
@@ -30,9 +30,11 @@ _SECTIONS: dict[str, type[Section]] = {
     "data": DataSpec,
     "items": ItemRule,
     "model": ModelSpec,
+    "regression": RegressionSpec,
     "fit": FitSettings,
     "report": ReportSpec,
 }
+_GIVEN_WHOLE = ("label", "priors", "leaderboard", "diagnostics", "domains", "anchors", "dif")
 _TABLES = {"path": "responses", "persons": "persons", "items": "items"}
 _STAMP = "# Written by irt-stan, which will not overwrite it once you edit it. Stamp: "
 
@@ -52,9 +54,9 @@ def fit(
         family: one family for all items, or a list of item rules as in run.toml.
         out: the run's folder. Without one, the results last until Python exits.
         force: fit again even if up to date, and overwrite an edited run.toml.
-        settings: `label`, `priors`, `leaderboard`, `diagnostics`, `domains`, and any key of
-            [data], [[items]], [model], [fit] or [report]. `persons` and `items` are DataFrames
-            or paths.
+        settings: `label`, `priors`, `leaderboard`, `diagnostics`, `domains`, `anchors`, `dif`,
+            and any key of [data], [[items]], [model], [regression], [fit] or [report]. `persons`
+            and `items` are DataFrames or paths.
     """
     folder = run_folder(out)
     spec = sectioned({"path": data} | settings)
@@ -62,6 +64,11 @@ def fit(
     shared = spec.pop("items", {})
     spec["items"] = [shared | dict(rule) for rule in rules]
     frames = place_tables(spec["data"], folder)
+    if anchors := spec.get("anchors"):
+        given = anchors if isinstance(anchors, Mapping) else {"run": anchors}
+        if (earlier := given.get("run")) is not None:
+            place = earlier.folder if isinstance(earlier, Run) else earlier
+            spec["anchors"] = {**given, "run": relative_path(place, folder)}
     checked = validated(RunSpec, spec, "settings")
     write_spec(folder, checked, force)
     for name, text in frames.items():
@@ -86,9 +93,7 @@ def sectioned(settings: Mapping[str, Any]) -> Json:
     home = {key: name for name, section in _SECTIONS.items() for key in section.model_fields}
     spec: Json = {}
     for key, value in settings.items():
-        if key not in (
-            known := [*home, "label", "priors", "leaderboard", "diagnostics", "domains"]
-        ):
+        if key not in (known := [*home, *_GIVEN_WHOLE]):
             raise InputError(f"There is no setting {key!r}. {suggestion(key, known)}")
         if value is not None:
             (spec.setdefault(home[key], {}) if key in home else spec)[key] = value

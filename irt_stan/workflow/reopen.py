@@ -1,38 +1,86 @@
-"""A finished fit with its data again, for work that builds on it."""
+"""A finished fit again, for work that builds on it: as an item bank, or with its data."""
 
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import xarray as xr
 
 from irt_stan.errors import InputError, some_of
+from irt_stan.model.bank import Bank
 from irt_stan.model.build import prepare
 from irt_stan.model.fit import Draws, each_draw
+from irt_stan.model.problem import Parameters
+from irt_stan.model.rules import rule_names
 from irt_stan.model.saved import Saved
 from irt_stan.responses.load import load_responses
+from irt_stan.results.posterior import read_covariates, read_items, read_structure
 from irt_stan.spec.fit import RunSpec
 from irt_stan.spec.section import validated
-from irt_stan.store.folder import out_folder, read_json
+from irt_stan.store.folder import Json, out_folder, read_json
 from irt_stan.store.manifest import input_hashes
-from irt_stan.workflow.result import Run
+from irt_stan.store.posterior import opened_posterior
+from irt_stan.store.tables import read_table
+
+_OF_PERSONS = ["theta", "factor_theta"]
 
 
 def reopen(folder: Path) -> Saved:
-    run = Run(folder)
-    if run.summary["kind"] != "fit" or "components" in run.summary:
-        raise InputError(f"{folder} is not one fit on one scale. Name a run that is.")
-    manifest = read_json(out_folder(folder), "manifest.json")
-    spec = validated(RunSpec, manifest["spec"], str(out_folder(folder) / "manifest.json"))
-    then, now = manifest["hashes"]["data"], input_hashes(folder, spec, {})["data"]
+    spec, manifest, _ = _one_fit(folder)
+    then, now = (
+        hashes["data"] | hashes.get("runs", {})
+        for hashes in (manifest["hashes"], input_hashes(folder, spec, {}))
+    )
     if changed := [name for name in now if now[name] != then[name]]:
         raise InputError(
             f"{some_of(changed)} changed after {folder} was fitted. Run `irt-stan run` on it again."
         )
-    draws = _blocks(run.posterior["posterior"].to_dataset())
-    best = {name: values.mean(axis=(0, 1), keepdims=True) for name, values in draws.items()}
-    if "estimate" in run.posterior:
-        best = _blocks(run.posterior["estimate"].to_dataset().expand_dims(["chain", "draw"]))
+    with opened_posterior(out_folder(folder)) as tree:
+        draws = _blocks(tree["posterior"].to_dataset())
+        best = _estimate(tree, draws)
     prepared = prepare(load_responses(spec.data, folder), spec)
-    return Saved(spec, prepared, draws, next(each_draw(best)))
+    return Saved(spec, prepared, draws, best)
+
+
+def open_bank(folder: Path) -> Bank:
+    """From out/ alone."""
+    spec, manifest, summary = _one_fit(folder)
+    table = read_table(out_folder(folder) / "items.csv", manifest["tables"]["items"])
+    table = table[table["difficulty"].notna()].reset_index(drop=True)
+    rule = pd.Index(rule_names(spec.items)).get_indexer(pd.Index(table["rule"]))
+    with opened_posterior(out_folder(folder)) as tree:
+        posterior = tree["posterior"].to_dataset().drop_vars(_OF_PERSONS, errors="ignore")
+        constants, draws = tree["constant_data"].to_dataset(), _blocks(posterior)
+        return Bank(
+            source=str(folder),
+            spec=spec,
+            converged=summary["converged"],
+            items=read_items(constants, posterior, spec.items, rule),
+            rule=rule,
+            table=table,
+            structure=read_structure(constants, posterior),
+            covariates=read_covariates(constants),
+            draws=draws,
+            estimate=_estimate(tree, draws),
+        )
+
+
+def _one_fit(folder: Path) -> tuple[RunSpec, Json, Json]:
+    out = out_folder(folder)
+    summary, manifest = read_json(out, "summary.json"), read_json(out, "manifest.json")
+    if summary["kind"] != "fit" or "components" in summary:
+        raise InputError(f"{folder} is not one fit on one scale. Name a run that is.")
+    return validated(RunSpec, manifest["spec"], str(out / "manifest.json")), manifest, summary
+
+
+def _estimate(tree: xr.DataTree, draws: Draws) -> Parameters:
+    if "estimate" in tree:
+        return next(
+            each_draw(_blocks(tree["estimate"].to_dataset().expand_dims(["chain", "draw"])))
+        )
+    return next(
+        each_draw({n: np.mean(own, axis=(0, 1), keepdims=True) for n, own in draws.items()})
+    )
 
 
 def _blocks(group: xr.Dataset) -> Draws:

@@ -58,9 +58,10 @@ class Run:
     @cached_property
     def posterior(self) -> xr.DataTree:
         """The draws, as ArviZ takes them."""
-        import xarray as xr
+        from irt_stan.store.posterior import opened_posterior
 
-        return xr.load_datatree(self._of_a_fit()._out / "posterior.nc", engine="h5netcdf")
+        with opened_posterior(self._of_a_fit()._out) as tree:
+            return tree.load()
 
     @cached_property
     def plots(self) -> dict[str, p9.ggplot]:

@@ -1,0 +1,29 @@
+"""posterior.nc, as a file."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import xarray as xr
+
+from irt_stan.errors import InputError
+
+POSTERIOR_FILE = "posterior.nc"
+
+
+def write_posterior(out: Path, posterior: xr.DataTree) -> None:
+    posterior.to_netcdf(out / POSTERIOR_FILE, engine="h5netcdf")
+
+
+@contextmanager
+def opened_posterior(out: Path) -> Iterator[xr.DataTree]:
+    """Values are read only when they are used."""
+    try:
+        tree = xr.open_datatree(out / POSTERIOR_FILE, engine="h5netcdf")
+    except (OSError, ValueError):
+        raise InputError(
+            f"{out / POSTERIOR_FILE} is missing or damaged. Run `irt-stan run --force` on "
+            f"{out.parent}."
+        ) from None
+    with tree:
+        yield tree
