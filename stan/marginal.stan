@@ -13,7 +13,7 @@ functions {
   #include functions/quadrature.stan
 
   // In kernel/. The same arguments and result as integrate_persons_plainly.
-  real integrate_persons(vector table, matrix effect, matrix prior,
+  real integrate_persons(vector table, matrix effect, vector mean, real sd,
                          data tuple(array[] int, array[] int) groups,
                          data tuple(array[] int, array[] int, vector) forms,
                          data tuple(array[] int, array[] int, vector) cells, array[] int form,
@@ -74,6 +74,8 @@ data {
   array[n_cells] int form;
   tuple(array[n_persons + 1] int, array[n_person_cells] int, array[n_persons] int,
         vector[n_persons]) persons;
+  int<lower=1> n_populations;            // distinct rows of covariates
+  matrix[n_populations, J] population;
   int<lower=0, upper=1> use_kernel;
 }
 transformed data {
@@ -116,9 +118,10 @@ model {
   for (t in 1 : T) {
     effect[ : , t] = effect_weights(testlet_sd[t] / grid_step, reach);
   }
-  matrix[G, 1] prior = to_matrix(softmax(-0.5 * square(grid(G, grid_step) / theta_sd)));
+  vector[n_populations] centre = population * coefficient / grid_step;
+  real spread = theta_sd / grid_step;
 
   target += use_kernel
-    ? integrate_persons(table, effect, prior, groups, forms, cells, form, persons)
-    : integrate_persons_plainly(table, effect, prior, groups, forms, cells, form, persons);
+    ? integrate_persons(table, effect, centre, spread, groups, forms, cells, form, persons)
+    : integrate_persons_plainly(table, effect, centre, spread, groups, forms, cells, form, persons);
 }

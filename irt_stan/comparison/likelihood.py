@@ -166,8 +166,7 @@ def _leave_one_out(saved: Saved) -> pd.DataFrame:
     if saved.prepared.problem.structure.factors:
         raise NotComparableError("PSIS-LOO does not take correlated factors. Use mml and BIC.")
     log.info("Leaving out each of %s persons", f"{len(saved.prepared.persons):,}")
-    draws = saved.draws | {"difficulty": saved.draws["difficulty"] + saved.draws["shift"]}
-    cases = list(each_draw(draws))
+    cases = list(each_draw(saved.draws))
     if len(cases) < _FEWEST_DRAWS:
         raise NotComparableError(f"PSIS-LOO takes {_FEWEST_DRAWS} draws or more. Fit with more.")
     problem = saved.prepared.problem

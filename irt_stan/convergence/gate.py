@@ -9,11 +9,8 @@ from irt_stan.model.fit import BLOCKS, Draws, Mixing, Verdict, is_estimated, mem
 from irt_stan.model.problem import Problem
 from irt_stan.spec.fit import FitSettings, Gate
 
-_UNJUDGED = (
-    "bend",
-    "shift",
-    "factor_shift",
-)  # steps show the one, and centring takes the others out
+# Centring takes out the shifts, and other blocks show the rest.
+_UNJUDGED = ("shift", "factor_shift", "bend", "explained_sd")
 _REMEDIES = {
     "testlet_sd": "Raise `max_draws`, merge small testlets, or fix an SD near 0 with `testlet_sd`.",
     "slope": "Raise `max_draws`, or use a family without slopes.",

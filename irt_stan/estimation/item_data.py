@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from irt_stan.arrays import Floats, sum_by
+from irt_stan.estimation.anchoring import anchor_data, anchor_unit
 from irt_stan.estimation.sketch import Sketch
 from irt_stan.model.fit import Draws
 from irt_stan.model.problem import CLOSED, FIXED, Parameters, Problem
@@ -14,13 +15,21 @@ type StanData = dict[str, Any]
 
 
 def item_data(problem: Problem, sketch: Sketch) -> StanData:
-    return (
+    data = (
         _priors(problem)
         | _latent_sds(problem, sketch)
+        | _regression(problem, sketch)
         | _items(problem, sketch)
         | _dispersions(problem, sketch)
         | _boundaries(problem, sketch)
     )
+    return data | anchor_data(problem, data)
+
+
+def unit_guess(data: StanData) -> float:
+    """What the logit scale is divided by to give the reported one, at the guesses."""
+    standard = data["standard_theta_sd"]
+    return data["theta_sd_guess"] / standard if standard else data["given_unit"]
 
 
 def _priors(problem: Problem) -> StanData:
@@ -39,7 +48,8 @@ def _priors(problem: Problem) -> StanData:
 
 def _latent_sds(problem: Problem, sketch: Sketch) -> StanData:
     structure = problem.structure
-    standardised = bool((problem.items.slope != FIXED).all())
+    standardised = bool((problem.items.slope != FIXED).all()) and not problem.anchored
+    unit = anchor_unit(problem)
     # Under priors, the typical size of free slopes is learnt as theta's SD on the logit scale.
     free = structure.theta_sd is None or (standardised and problem.priors is not None)
     is_free = structure.sd_index != FIXED
@@ -49,7 +59,8 @@ def _latent_sds(problem: Problem, sketch: Sketch) -> StanData:
         "n_free_theta_sd": int(free),
         "theta_sd_guess": sketch.parameters.theta_sd
         if free or standardised
-        else structure.theta_sd,
+        else unit * (structure.theta_sd or 1),
+        "given_unit": unit,
         "theta_sd_scale": len(problem.persons) ** -0.5,
         "standard_theta_sd": structure.theta_sd if standardised else 0,
         "T": len(is_free),
@@ -60,6 +71,18 @@ def _latent_sds(problem: Problem, sketch: Sketch) -> StanData:
         "testlet_sd_guess": sum_by(index, sketch.parameters.testlet_sd[is_free], n_free)
         / np.bincount(index),
         "testlet_sd_scale": 1.5 / np.sqrt(sum_by(index, 1.0 * effects, n_free) + 4),
+    }
+
+
+def _regression(problem: Problem, sketch: Sketch) -> StanData:
+    covariates, rough = problem.covariates, sketch.parameters
+    weight = 1 / (rough.theta_sd**2 + 1 / sketch.theta_information)
+    root = np.linalg.qr(np.sqrt(weight)[:, None] * covariates, mode="r")
+    return {
+        "J": covariates.shape[1],
+        "covariate_sd": covariates.std(axis=0),
+        "coefficient_guess": rough.coefficient,
+        "coefficient_scale": np.linalg.inv(root),
     }
 
 
@@ -77,6 +100,7 @@ def _items(problem: Problem, sketch: Sketch) -> StanData:
         "pivot_eta_information": sketch.pivot_eta_information,
         "S": len(sketch.slope_information),
         "slope_index": items.slope + 2,
+        "slope_guess": np.zeros(len(sketch.slope_information)),
         "slope_information": sketch.slope_information,
         "B": len(sketch.bend_scale),
         "max_categories": items.bend.shape[1],
@@ -106,6 +130,8 @@ def _dispersions(problem: Problem, sketch: Sketch) -> StanData:
         "n_varying_levels": len(dispersions.pool_names),
         "E": pooled.sum(),
         "deviation_pool": dispersions.pool[pooled] + 1,
+        "deviation_guess": np.zeros(pooled.sum()),
+        "deviation_base": np.ones(pooled.sum(), dtype=int),
         "deviation_information": 1.0 * n_responses[pooled],
         "D": len(level),
         "dispersion_level": level + 1,
@@ -141,12 +167,18 @@ def values_without_priors(data: StanData, raw: dict[str, Floats]) -> Draws:
 
     log_ratio = data["theta_sd_scale"] * coordinates("theta_sd").sum(axis=1, keepdims=True)
     logit_theta_sd = data["theta_sd_guess"] * np.exp(log_ratio)
-    unit = logit_theta_sd / data["standard_theta_sd"] if data["standard_theta_sd"] else 1
+    unit = unit_guess(data) * (np.exp(log_ratio) if data["standard_theta_sd"] else 1)
+    origin = data["origin_guess"] + data["origin_scale"] * coordinates("origin")
+    coefficient = (
+        data["coefficient_guess"] + coordinates("coefficient") @ data["coefficient_scale"].T
+    )
     signed = data["testlet_sd_guess"] + data["testlet_sd_scale"] * coordinates("testlet_sd")
     testlet_sds = np.hstack([np.abs(signed) / unit, np.tile(data["fixed_testlet_sd"], (n_rows, 1))])
-    slope = np.exp(coordinates("slope") / np.sqrt(data["slope_information"]))
+    slope = np.exp(data["slope_guess"] + coordinates("slope") / np.sqrt(data["slope_information"]))
     a = np.insert(slope, 0, 1, axis=1)[:, data["slope_index"] - 1]
     offset = coordinates("difficulty") / np.sqrt(data["pivot_eta_information"])
+    difficulty = data["pivot"] + (offset - data["pivot_eta_guess"]) / a
+    difficulty[:, np.array(data["anchor"], dtype=int) - 1] -= origin.sum(axis=1, keepdims=True)
     level = data["level_guess"] + data["level_scale"] * coordinates("level")
     boundary = data["boundary_guess"] + data["boundary_scale"] * coordinates("boundary")
     gaps = np.flatnonzero(data["boundary_is_gap"])
@@ -155,7 +187,9 @@ def values_without_priors(data: StanData, raw: dict[str, Floats]) -> Draws:
         "boundary": boundary,
         "theta_sd": logit_theta_sd / unit,
         "testlet_sd": testlet_sds[:, data["testlet_sd_index"] - 1],
-        "difficulty": (data["pivot"] + (offset - data["pivot_eta_guess"]) / a) / unit,
+        "difficulty": difficulty / unit,
+        "coefficient": coefficient / unit,
+        "origin": origin / unit,
         "slope": slope * unit,
         "bend": data["bend_guess"] + data["bend_scale"] * coordinates("bend"),
         "dispersion": np.exp(level)[:, data["dispersion_level"] - 1],
@@ -163,8 +197,11 @@ def values_without_priors(data: StanData, raw: dict[str, Floats]) -> Draws:
 
 
 def point_without_priors(data: StanData, values: Parameters) -> dict[str, Floats]:
-    """The inverse of `values_without_priors`, but for a testlet SD of 0, which would stay there."""
-    unit = data["theta_sd_guess"] / (data["standard_theta_sd"] or data["theta_sd_guess"])
+    """The inverse of `values_without_priors`, with no anchors and no covariates.
+
+    A testlet SD of 0 is raised, since it would stay there.
+    """
+    unit = unit_guess(data)
     slope = values.slope / unit
     a = np.append(1, slope)[data["slope_index"] - 1]
     offset = (values.difficulty * unit - data["pivot"]) * a + data["pivot_eta_guess"]

@@ -10,6 +10,7 @@ from irt_stan.estimation.item_data import StanData, item_data
 from irt_stan.estimation.sketch import Sketch, sketch
 from irt_stan.estimation.stan import Chains, running
 from irt_stan.estimation.vi import approximate
+from irt_stan.model.anchors import on_anchored_scale
 from irt_stan.model.estimate import summarise
 from irt_stan.model.fit import Fit, with_derived, without_empty
 from irt_stan.model.problem import FIXED, Problem
@@ -34,10 +35,12 @@ def joint_data(problem: Problem, rough: Sketch) -> StanData:
     )
     information = rough.theta_information.mean()
     observed = problem.observed.take(order)
+    shrinkage = (rough.theta - rough.parameters.theta_mean(problem.covariates)) / information
     return item_data(problem, rough) | {
         "P": n_persons,
         # Undoes the sketch's shrinkage, since pooling applies its own.
-        "theta_guess": rough.theta * (1 + 1 / (information * rough.parameters.theta_sd**2)),
+        "theta_guess": rough.theta + shrinkage / rough.parameters.theta_sd**2,
+        "covariates": problem.covariates,
         "theta_information": information,
         "C": len(effects.person),
         "effect_person": effects.person + 1,
@@ -75,7 +78,7 @@ def sample_jointly(problem: Problem, settings: FitSettings) -> Fit:
 
 def _conclude(problem: Problem, settings: FitSettings, program: str, chains: Chains) -> Fit:
     draws = as_reported(problem, chains.draws) if problem.structure.factors else chains.draws
-    draws = with_derived(problem, draws)
+    draws = with_derived(problem, on_anchored_scale(problem, draws))
     effects = summarise(draws.pop("testlet_effect"), settings.interval)
     draws = without_empty(draws | {"theta": draws["theta"].astype(np.float32)})
     return Fit(

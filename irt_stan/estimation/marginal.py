@@ -1,12 +1,13 @@
 """The marginal engine: stan/marginal.stan on a grid that suits the data."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
 
 from irt_stan.arrays import Floats, Ints, starts, sum_by
-from irt_stan.estimation.item_data import StanData, item_data, point_without_priors
+from irt_stan.estimation.item_data import StanData, item_data, point_without_priors, unit_guess
 from irt_stan.estimation.sketch import sketch
 from irt_stan.estimation.stan import Mode, Point, Program
 from irt_stan.model.cells import Cells, build_cells
@@ -45,8 +46,8 @@ class Marginal:
     def grid_error(self, case: Parameters) -> float:
         return grid_error(self.problem.items, self.cells, self.grid, case)
 
-    def quadrature(self) -> Quadrature:
-        return Quadrature(self.problem.items, self.cells, self.grid)
+    def quadrature(self, centre: float = 0) -> Quadrature:
+        return Quadrature(self.problem.items, self.cells, replace(self.grid, centre=centre))
 
     def find_mode(self) -> Mode:
         """On a grid that holds at the mode, unless the mode keeps running away from it."""
@@ -63,10 +64,10 @@ class Marginal:
 
     def _first_guess(self) -> Parameters:
         """The sketch on the reported scale. It understates SDs, so they get some room."""
-        rough, data = self.sketch.parameters, self.item_data
-        unit = data["theta_sd_guess"] / (data["standard_theta_sd"] or data["theta_sd_guess"])
+        rough, unit = self.sketch.parameters, unit_guess(self.item_data)
         return rough._replace(
-            theta_sd=self.problem.structure.theta_sd or 1.2 * rough.theta_sd,
+            theta_sd=self.problem.structure.theta_sd or 1.2 * rough.theta_sd / unit,
+            coefficient=rough.coefficient / unit,
             testlet_sd=np.fmax(1.3 * rough.testlet_sd / unit, self.problem.structure.fixed_sd),
             difficulty=rough.difficulty / unit,
             slope=1.2 * rough.slope * unit,
@@ -122,9 +123,11 @@ def marginal_data(problem: Problem, cells: Cells, grid: Grid) -> StanData:
         "persons": (
             patterns.indptr,
             patterns.indices,
-            np.zeros(patterns.shape[0], dtype=int),
+            cells.population,
             np.bincount(cells.pattern),
         ),
+        "n_populations": len(cells.populations),
+        "population": cells.populations,
         "use_kernel": 1,
     }
 

@@ -13,6 +13,7 @@ from irt_stan.estimation.hmc import sample_until_converged
 from irt_stan.estimation.marginal import Marginal, flattened, unflattened
 from irt_stan.estimation.stan import Chains, Mode, running
 from irt_stan.estimation.vi import approximate
+from irt_stan.model.anchors import on_anchored_scale
 from irt_stan.model.condition import condition
 from irt_stan.model.estimate import summarise
 from irt_stan.model.fit import Draws, Fit, each_draw, parameters_of, with_derived, without_empty
@@ -120,9 +121,7 @@ def _plausible_cases(engine: Marginal, mode: Mode, raw_sd: Floats) -> list[Param
 
 def _demanding_draws(fit: Fit, count: int) -> list[Parameters]:
     """`count` each in order of width and of steepness, evenly spaced from extreme to extreme."""
-    cases = list(
-        each_draw(fit.draws | {"difficulty": fit.draws["difficulty"] + fit.draws["shift"]})
-    )
+    cases = [case.unshifted() for case in each_draw(fit.draws)]
     width = [np.hypot(case.theta_sd, case.testlet_sd.max(initial=0)) for case in cases]
     steepness = [np.linalg.norm([*case.slope, 1]) / case.theta_sd for case in cases]
     ranks = np.linspace(0, len(cases) - 1, count).astype(int)
@@ -140,20 +139,23 @@ def _conclude_if_ready(
 
 
 def _centred(problem: Problem, chains: Chains, shift: Floats) -> Draws:
+    """Anchors fix the location, so with them `shift` is ignored."""
     moved = {name: chains.draws[name] - shift for name in ("difficulty", "difficulty_mean")}
-    return without_empty(with_derived(problem, chains.draws | moved | {"shift": shift}))
+    centred = chains.draws | moved | {"shift": shift}
+    draws = on_anchored_scale(problem, chains.draws) if problem.anchored else centred
+    return without_empty(with_derived(problem, draws))
 
 
 def _conclude(engine: Marginal, settings: FitSettings, chains: Chains) -> Fit:
     problem = engine.problem
     log.info("Drawing %s persons", f"{len(problem.persons):,}")
     persons = condition(
-        engine.quadrature(),
-        list(each_draw(chains.draws)),
+        engine.quadrature(float(chains.draws["origin"].mean())),
+        list(each_draw(on_anchored_scale(problem, chains.draws))),
         problem.persons,
         seed=settings.seed,
         interval=settings.interval,
-        centre=True,
+        centre=not problem.anchored,
     )
     shape = (*chains.stats["lp"].shape, -1)
     draws = _centred(problem, chains, persons.shift.reshape(shape))

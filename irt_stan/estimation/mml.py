@@ -15,8 +15,17 @@ from irt_stan.estimation.standard_errors import (
     shortfall_failures,
     wald,
 )
+from irt_stan.model.anchors import on_anchored_scale
 from irt_stan.model.condition import condition
-from irt_stan.model.fit import Draws, Fit, Verdict, parameters_of, with_derived, without_empty
+from irt_stan.model.fit import (
+    Draws,
+    Fit,
+    Verdict,
+    parameters_of,
+    point_estimate,
+    with_derived,
+    without_empty,
+)
 from irt_stan.model.problem import Problem
 from irt_stan.progress import log
 from irt_stan.spec.fit import FitSettings
@@ -48,7 +57,8 @@ def maximise_likelihood(
 
     def values_at(offsets: Floats) -> Draws:
         raw = unflattened(mode.point, flattened(mode.point) + offsets)
-        return without_empty(with_derived(problem, values_without_priors(engine.item_data, raw)))
+        values = on_anchored_scale(problem, values_without_priors(engine.item_data, raw))
+        return without_empty(with_derived(problem, values))
 
     with running("marginal", settings.seed, settings.timeout) as program:
         engine = Marginal(problem, program, settings.grid_tolerance)
@@ -59,9 +69,10 @@ def maximise_likelihood(
             gradient, curvature = program.curvature(mode)
         found = wald(values_at, len(flattened(mode.point)), curvature, settings)
         maximum = judge_mode(engine, mode, None if gradient is None else gradient @ found.root)
+    best = point_estimate(found.estimates)
     persons = condition(
-        engine.quadrature(),
-        [parameters_of(mode.values)],
+        engine.quadrature(-best.shift),
+        [best],
         problem.persons,
         seed=settings.seed,
         interval=settings.interval,
@@ -93,4 +104,4 @@ def judge_mode(engine: Marginal, mode: Mode, whitened_gradient: Floats | None) -
     error = engine.grid_error(parameters_of(mode.values))
     failures = shortfall_failures(float(np.sum(whitened_gradient**2) / 2), _MOST_GAIN_LEFT)
     failures = Verdict(failures, {}, {}).with_grid_error(error, engine.tolerance).failures
-    return Maximum(mode.log_density, error, len(flattened(mode.point)), failures)
+    return Maximum(mode.log_density, error, engine.problem.n_parameters, failures)

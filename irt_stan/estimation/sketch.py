@@ -97,6 +97,7 @@ class _State:
         self.effect_ability: Floats = self.effect
         self.effect_information: Floats = self.effect
         self.theta_sd = 1.0
+        self.coefficient: Floats = np.zeros(problem.covariates.shape[1])
         self.testlet_sd = np.nan_to_num(structure.fixed_sd, nan=0.5)
         self.dispersion = np.empty(len(items.dispersions.names))
         typical = np.array([each.typical_dispersion for each in items.likelihoods])[
@@ -119,6 +120,7 @@ class _State:
             self.bend,
             self.dispersion,
             self.boundary,
+            coefficient=self.coefficient,
         )
 
     def ability(self) -> Floats:
@@ -149,13 +151,21 @@ class _State:
 
         self.theta_information = sum_by(person, kept * information, n_persons)
         theta_variance = 1 / (self.theta_information + self.theta_sd**-2)
-        theta = sum_by(person, kept * total, n_persons) * theta_variance
+        evidence = sum_by(person, kept * total, n_persons)
+        if problem.regression:
+            root = np.sqrt(self.theta_information * theta_variance)
+            seen_theta = evidence / self.theta_information
+            weighted = root[:, None] * problem.covariates
+            self.coefficient = np.linalg.lstsq(weighted, root * seen_theta)[0]
+        expected = problem.covariates @ self.coefficient
+        theta = (evidence + expected / self.theta_sd**2) * theta_variance
         self.effect_information = information[:n_effects]
         self.effect_ability = total[:n_effects] / self.effect_information - theta.mean()
         self.theta = theta - theta.mean()
         self.effect = (1 - kept[:n_effects]) * (self.effect_ability - self.theta[effects.person])
 
-        self.theta_sd = max(float(np.sqrt(np.mean(self.theta**2 + theta_variance))), _LEAST_SD)
+        unexplained = np.mean((self.theta - expected) ** 2 + theta_variance)
+        self.theta_sd = max(float(np.sqrt(unexplained)), _LEAST_SD)
         unsure = (variance * kept + (1 - kept) ** 2 * theta_variance[person])[:n_effects]
         square = _mean_by(effects.testlet, self.effect**2 + unsure, len(self.testlet_sd), 0.25)
         fixed = problem.structure.fixed_sd

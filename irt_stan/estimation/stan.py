@@ -26,19 +26,10 @@ type Point = dict[str, Floats]  # a value of every raw parameter, in the program
 
 _OUTPUT_NAMES = {"free_slope": "slope", "free_bend": "bend"}
 _OUTPUTS = [
-    *("theta", "difficulty", "free_slope", "free_bend", "dispersion", "theta_sd", "testlet_sd"),
-    *(
-        "difficulty_mean",
-        "difficulty_sd",
-        "slope_sd",
-        "dispersion_sd",
-        "shift",
-        "boundary",
-        "testlet_effect",
-        "factor_theta",
-        "factor_sd",
-        "correlation",
-    ),
+    *("theta", "difficulty", "free_slope", "free_bend", "dispersion", "boundary"),
+    *("theta_sd", "testlet_sd", "testlet_effect", "coefficient", "shift", "origin"),
+    *("difficulty_mean", "difficulty_sd", "slope_sd", "dispersion_sd"),
+    *("factor_theta", "factor_sd", "correlation"),
 ]
 _STATS = {
     "lp__": "lp",

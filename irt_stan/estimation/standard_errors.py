@@ -16,7 +16,7 @@ from irt_stan.spec.fit import FitSettings
 _FLAT = 1e-4  # curvature, in coordinates where a well-determined parameter has about 1
 _DELTA = 1e-6
 _POSITIVE = ("slope", "dispersion", "theta_sd", "factor_sd")  # intervals are symmetric on the log
-_LIMITS = {"testlet_sd": (0, np.inf), "correlation": (-1, 1)}
+_LIMITS = {"testlet_sd": (0, np.inf), "explained_sd": (0, np.inf), "correlation": (-1, 1)}
 _WIDEST_LOG_INTERVAL = 10.0
 
 

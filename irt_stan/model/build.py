@@ -9,11 +9,14 @@ from irt_stan.arrays import Ints, Mask
 from irt_stan.errors import InputError
 from irt_stan.families import family_named
 from irt_stan.families.likelihood import at_one_extreme
+from irt_stan.model.anchors import Anchors, anchored_values, choose_anchors, coded_as_before
+from irt_stan.model.bank import Bank
 from irt_stan.model.boundaries import build_boundaries
 from irt_stan.model.dispersions import build_dispersions
 from irt_stan.model.domains import build_factors, item_domains, unused_merges
 from irt_stan.model.notes import data_notes
-from irt_stan.model.problem import CLOSED, FIXED, Items, Problem
+from irt_stan.model.problem import CLOSED, FIXED, Items, Problem, Structure
+from irt_stan.model.regression import build_regression
 from irt_stan.model.reversal import with_items_reversed
 from irt_stan.model.rules import Coded, apply_rules, rule_names
 from irt_stan.model.structure import build_structure
@@ -38,15 +41,23 @@ class Prepared:
     rows: Ints
     item_facts: pd.DataFrame
     notes: list[str]
+    anchors: Anchors | None = None
 
 
-def prepare(responses: Responses, spec: RunSpec) -> Prepared:
+def prepare(responses: Responses, spec: RunSpec, bank: Bank | None = None) -> Prepared:
+    """`bank` is the run that [anchors] names."""
     bayesian = spec.fit.method != "mml"
     coded = apply_rules(responses, spec.items)
+    anchors, given = None, np.zeros(len(responses.items), dtype=bool)
+    notes: list[str] = []
+    if bank and spec.anchors:
+        anchors, notes = choose_anchors(responses, spec.anchors, bank)
+        coded, given = coded_as_before(responses, spec.items, coded, anchors), anchors.chosen
     if any(rule.reversed for rule in spec.items):
         responses, coded = with_items_reversed(responses, spec.items, coded)
     counts = _category_counts(responses, coded)
-    flat = _has_no_finite_estimate(responses, coded, spec.items, counts)
+    flat = _has_no_finite_estimate(responses, coded, spec.items, counts) & ~given
+    counts += given[:, None]  # an anchor's categories are known without being seen
     used = np.ones(len(responses.rows), dtype=bool) if bayesian else ~flat[responses.item]
     persons, person = np.unique(responses.person[used], return_inverse=True)
     kept, item = np.unique(responses.item[used], return_inverse=True)
@@ -57,18 +68,17 @@ def prepare(responses: Responses, spec: RunSpec) -> Prepared:
             + ("." if used.all() else ", or use hmc: mml sets aside items with no variation.")
         )
 
-    items = _items(responses, spec.items, coded, kept, None if bayesian else counts[kept] > 0)
-    testlet = None
-    if spec.model.structure == "testlet":
-        testlet = responses.item_attribute(spec.data.testlet, "testlet").iloc[kept]
-    structure, notes = build_structure(spec.model, testlet, items.slope != FIXED, person, item)
-    if spec.model.structure == "factors":
-        domains = item_domains(responses, spec)
-        factors, notes = build_factors(
-            spec.model, domains["domain"].iloc[kept], items.slope != FIXED, person, item
+    anchors = anchors and anchors.among(kept)
+    ends = anchors.ends if anchors else np.zeros((len(kept), 2), dtype=bool)
+    items = _items(responses, spec.items, coded, kept, None if bayesian else counts[kept] > 0, ends)
+    free_slope = (items.slope != FIXED) & ~given[kept]
+    structure, more = _structure(responses, spec, kept, free_slope, person, item)
+    regression = None
+    if spec.regression.columns:
+        regression, of_regression = build_regression(
+            responses.persons.iloc[persons], spec.regression
         )
-        structure = replace(structure, theta_sd=None, factors=factors)
-        notes += unused_merges(domains, spec)
+        more += of_regression
     problem = Problem(
         persons=list(responses.persons.index[persons]),
         items=items,
@@ -77,10 +87,34 @@ def prepare(responses: Responses, spec: RunSpec) -> Prepared:
         person=person,
         item=item,
         observed=coded.observed if used.all() else coded.observed.take(used),
+        regression=regression,
+        anchored=anchored_values(items, anchors) if anchors else {},
     )
     facts = _item_facts(responses, spec.items, coded, counts, flat, bayesian)
-    notes = [*responses.notes, *notes, *data_notes(responses, spec.items, coded, facts["flag"])]
-    return Prepared(responses, problem, persons, kept, np.flatnonzero(used), facts, notes)
+    facts.loc[given, "flag"] = "anchor"
+    notes = [
+        *responses.notes,
+        *notes,
+        *more,
+        *data_notes(responses, spec.items, coded, facts["flag"]),
+    ]
+    return Prepared(responses, problem, persons, kept, np.flatnonzero(used), facts, notes, anchors)
+
+
+def _structure(
+    responses: Responses, spec: RunSpec, kept: Ints, free_slope: Mask, person: Ints, item: Ints
+) -> tuple[Structure, list[str]]:
+    testlet = None
+    if spec.model.structure == "testlet":
+        testlet = responses.item_attribute(spec.data.testlet, "testlet").iloc[kept]
+    structure, notes = build_structure(spec.model, testlet, free_slope, person, item)
+    if spec.model.structure != "factors":
+        return structure, notes
+    domains = item_domains(responses, spec)
+    factors, notes = build_factors(
+        spec.model, domains["domain"].iloc[kept], free_slope, person, item
+    )
+    return replace(structure, theta_sd=None, factors=factors), notes + unused_merges(domains, spec)
 
 
 def _category_counts(responses: Responses, coded: Coded) -> Ints:
@@ -107,6 +141,7 @@ def _items(
     coded: Coded,
     kept: Ints,
     is_open: Mask | None,
+    anchored_ends: Mask,
 ) -> Items:
     """`is_open` marks the categories that occur, where the others are to have probability 0."""
     in_use, rule = np.unique(coded.rule[kept], return_inverse=True)
@@ -126,7 +161,7 @@ def _items(
         slope=np.where(free, np.cumsum(free) - 1, FIXED),
         bend=_bends(np.array([likelihood.categories for likelihood in of_item]), is_open),
         dispersions=build_dispersions(responses, named, rule, kept, pooled=is_open is None),
-        boundaries=build_boundaries(list(named), rule, inflated, item, value),
+        boundaries=build_boundaries(list(named), rule, inflated, item, value, anchored_ends),
     )
 
 

@@ -49,11 +49,18 @@ class Group:
 
 @dataclass(frozen=True)
 class Cells:
-    """Persons with the same cells have one pattern, a row of `patterns` over all groups' cells."""
+    """Persons with the same cells and covariates have one pattern.
+
+    Attributes:
+        patterns, pattern: a row for each over all groups' cells, and each person's.
+        populations, population: the distinct rows of covariates, and each pattern's.
+    """
 
     groups: list[Group]
     patterns: sparse.csr_array
     pattern: Ints
+    populations: Floats
+    population: Ints
 
 
 def build_cells(problem: Problem) -> Cells:
@@ -67,10 +74,17 @@ def build_cells(problem: Problem) -> Cells:
     cell = np.concatenate([group.cell + first_cell[n] for n, group in enumerate(groups)])
     shape = len(problem.persons), first_cell[-1]
     membership = sparse.csr_array((np.ones(len(cell)), (person, cell)), shape=shape)
-    first, pattern = distinct_rows(membership)
+    populations, population = np.unique(problem.covariates, axis=0, return_inverse=True)
+    first, pattern = distinct_rows(sparse.hstack([membership, population[:, None]], format="csr"))
     patterns = membership[first]
     ranked = _cache_friendly_order(patterns, first_cell)
-    return Cells(groups, patterns[ranked], np.argsort(ranked)[pattern])
+    return Cells(
+        groups,
+        patterns[ranked],
+        np.argsort(ranked)[pattern],
+        populations,
+        population[first[ranked]],
+    )
 
 
 def _cache_friendly_order(patterns: sparse.csr_array, first_cell: Ints) -> Ints:

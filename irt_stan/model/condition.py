@@ -6,7 +6,7 @@ responses get the same result. Nobody's result depends on who else is in the bat
 
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -40,6 +40,7 @@ class Persons:
         draws: theta, of shape (draw, person).
         shift: each draw's mean theta, which has been taken off; zeros if not centred.
         effect_mean, effect_sd: of the testlet effects, in the order of `Problem.effects`.
+        at_edges: the share of each person's posterior on the grid's outermost nodes.
     """
 
     theta: Estimate
@@ -47,6 +48,7 @@ class Persons:
     shift: Floats
     effect_mean: Floats
     effect_sd: Floats
+    at_edges: Floats
 
 
 class _Sums(NamedTuple):
@@ -67,6 +69,7 @@ def condition(
     interval: float,
     centre: bool,
     draws_each: int = 1,
+    effects: bool = True,
 ) -> Persons:
     pattern, theta = quadrature.cells.pattern, quadrature.theta
     share = np.bincount(pattern) / len(pattern)
@@ -92,8 +95,9 @@ def condition(
             total_mass = total_mass + mass
             total_mean += mean
             total_square += variance + mean**2
-        effects = np.mean([fine.effect_moments(parameters[n]) for n in numbers[::thinning]], axis=0)
-        return _Sums(total_mass, total_mean, total_square, len(numbers) * effects)
+        moments = [fine.effect_moments(parameters[n]) for n in numbers[::thinning] if effects]
+        of_effects = len(numbers) * np.mean(moments or np.empty((1, 2, 0)), axis=0)
+        return _Sums(total_mass, total_mean, total_square, of_effects)
 
     meter = Meter("drawing persons", len(parameters))
     tasks = range(0, len(parameters), _DRAWS_PER_TASK)
@@ -121,7 +125,14 @@ def condition(
         shift=shift,
         effect_mean=effect,
         effect_sd=np.sqrt(np.maximum(effect_square - effect**2, 0)),
+        at_edges=average.mass[:, [0, -1]].sum(axis=1)[pattern],
     )
+
+
+def normal_streams(persons: Sequence[str], seed: int, draws: Iterable[int]) -> Floats:
+    """Standard normals of shape (draw, person), which depend on nothing but id, seed and draw."""
+    keys = _person_keys(persons, seed)
+    return ndtri([_uniforms(keys, draw)[0] for draw in draws])
 
 
 def _person_keys(persons: Sequence[str], seed: int) -> NDArray[np.uint64]:

@@ -37,6 +37,7 @@ BLOCKS = {
     "theta_mean": Block("the mean of ability", None),
     "coefficient": Block("regression coefficients", "covariate"),
     "theta_sd": Block("the SD of ability", None),
+    "explained_sd": Block("the SD that the covariates explain", None),
     "testlet_sd": Block("testlet SDs", "testlet"),
     "factor_sd": Block("the factors' SDs", "factor"),
     "correlation": Block("correlations", "factor_pair"),
@@ -96,7 +97,7 @@ def is_estimated(problem: Problem, block: str) -> Mask:
 
 
 def with_derived(problem: Problem, draws: Draws) -> Draws:
-    """Adds intercepts and steps. The blocks may have any leading axes."""
+    """Adds intercepts, steps and the explained SD. The blocks may have any leading axes."""
     items = problem.items
 
     def free_or(fixed: float, block: str) -> Floats:
@@ -105,6 +106,10 @@ def with_derived(problem: Problem, draws: Draws) -> Draws:
     item, upper = items.steps
     bend = free_or(0, "bend")
     rise = bend[..., items.bend[item, upper]] - bend[..., items.bend[item, upper - 1]]
+    if problem.regression:
+        root = np.linalg.qr(problem.covariates, mode="r") / np.sqrt(len(problem.persons))
+        explained = np.linalg.norm(draws["coefficient"] @ root.T, axis=-1, keepdims=True)
+        draws = draws | {"explained_sd": explained}
     return draws | {
         "intercept": draws["slope"] * draws["difficulty"][..., items.slope != FIXED],
         "step": rise / free_or(1, "slope")[..., items.slope[item]],
@@ -131,6 +136,12 @@ def each_draw(draws: Draws) -> Iterator[Parameters]:
     blocks = {name: draws.get(name, draws["difficulty"][..., :0]) for name in Parameters._fields}
     for position in np.ndindex(draws["difficulty"].shape[:2]):
         yield parameters_of({name: block[position] for name, block in blocks.items()})
+
+
+def spaced_draws(draws: Draws, most: int) -> list[Parameters]:
+    """Evenly through the chains."""
+    cases = list(each_draw(draws))
+    return cases[:: -(-len(cases) // most)]
 
 
 @dataclass(frozen=True)

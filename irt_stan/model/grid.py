@@ -25,7 +25,8 @@ def choose_grid(items: Items, cells: Cells, cases: Sequence[Parameters], toleran
     spread = np.max([_ability_sds(case) for case in cases], axis=0)
     step = max(min(case.theta_sd for case in cases), _SMALLEST_SD)
     reach = _FIRST_REACH
-    grid = _grid(step, reach * spread, cells)
+    margin = max(np.abs(case.theta_mean(cells.populations)).max() for case in cases) / 2
+    grid = _grid(step, reach * spread + margin, cells)
     for case in cases:
         while True:
             log_lik = _log_lik(items, cells, grid, case)
@@ -38,7 +39,7 @@ def choose_grid(items: Items, cells: Cells, cases: Sequence[Parameters], toleran
                 step *= 0.6 if error > 1e3 * tolerance else 0.88
             else:
                 break
-            grid = _grid(step, reach * spread, cells)
+            grid = _grid(step, reach * spread + margin, cells)
     return grid
 
 

@@ -17,7 +17,7 @@ _CASES_FOR_GRID = 3
 
 def person_log_likelihoods(problem: Problem, cases: Sequence[Parameters]) -> Floats:
     """Of shape (case, person), with all constants."""
-    cells = build_cells(problem)
+    cells, cases = build_cells(problem), [case.unshifted() for case in cases]
     order = np.argsort([case.theta_sd * np.linalg.norm([*case.slope, 1]) for case in cases])
     spread = order[np.linspace(0, len(cases) - 1, _CASES_FOR_GRID).astype(int)]
     grid = choose_grid(problem.items, cells, [cases[n] for n in spread], _TOLERANCE)

@@ -25,16 +25,25 @@ _FLAG_MEANINGS = {
 def data_notes(
     responses: Responses, rules: tuple[ItemRule, ...], coded: Coded, flags: pd.Series
 ) -> list[str]:
-    notes = []
-    for number, (name, rule) in enumerate(zip(rule_names(rules), rules, strict=True)):
-        if (rows := coded.rule[responses.item] == number).any():
-            notes += [f"{name}: {note}" for note in _rule_notes(responses, rule, coded, rows)]
-        else:
-            notes.append(f"Item rule {number + 1} ({rule.family}) matches no item.")
+    notes = rule_notes(responses, rules, coded) + [
+        f"Item rule {number + 1} ({rule.family}) matches no item."
+        for number, rule in enumerate(rules)
+        if number not in coded.rule
+    ]
     for flag, meaning in _FLAG_MEANINGS.items():
         if len(flagged := flags.index[flags == flag]):
             notes.append(f"{meaning} {some_of(flagged)}.")
     return notes
+
+
+def rule_notes(responses: Responses, rules: tuple[ItemRule, ...], coded: Coded) -> list[str]:
+    return [
+        f"{rule_names(rules)[number]}: {note}"
+        for number in np.unique(coded.rule)
+        for note in _rule_notes(
+            responses, rules[number], coded, coded.rule[responses.item] == number
+        )
+    ]
 
 
 def _rule_notes(responses: Responses, rule: ItemRule, coded: Coded, rows: Mask) -> Iterator[str]:

@@ -39,6 +39,10 @@ class Parameters(NamedTuple):
         """Of the population with each row of covariates."""
         return covariates @ self.coefficient - self.shift
 
+    def unshifted(self) -> "Parameters":
+        """The same model, on the scale where the population's mean is 0."""
+        return self._replace(difficulty=self.difficulty + self.shift, shift=0.0)
+
 
 @dataclass(frozen=True)
 class Dispersions:

@@ -18,16 +18,17 @@ _TINY = 1e-300
 
 @dataclass(frozen=True)
 class Grid:
-    """Evenly spaced nodes around 0: `nodes[0]` for theta, then each testlet's for ability."""
+    """Evenly spaced nodes: `nodes[0]` for theta, then each testlet's for ability."""
 
     step: float
     nodes: tuple[int, ...]
+    centre: float = 0.0
 
     def finer(self) -> "Grid":
-        return Grid(self.step / 2, tuple(2 * n for n in self.nodes))
+        return Grid(self.step / 2, tuple(2 * n for n in self.nodes), self.centre)
 
     def points(self, group: int = 0) -> Floats:
-        return self.step * (np.arange(self.nodes[group]) - self.nodes[group] // 2)
+        return self.centre + self.step * (np.arange(self.nodes[group]) - self.nodes[group] // 2)
 
 
 def effect_weights(sd: float, reach: int) -> Floats:
@@ -67,9 +68,12 @@ class Quadrature:
                 peak = _exponentiate(log_likelihood)
                 np.log(np.maximum(log_likelihood @ average, _TINY), out=own)
                 own += peak
-        log_prior = -0.5 * (self.theta / parameters.theta_sd) ** 2
+        distance = self.theta - parameters.theta_mean(self.cells.populations)[:, None]
+        log_prior = -0.5 * (distance / parameters.theta_sd) ** 2
+        log_prior -= log_prior.max(axis=1, keepdims=True)
+        log_prior -= np.log(np.exp(log_prior).sum(axis=1, keepdims=True))
         mass = self.cells.patterns @ curves
-        mass += log_prior - np.log(np.exp(log_prior).sum())
+        mass += log_prior if len(log_prior) == 1 else log_prior[self.cells.population]
         peak = _exponentiate(mass)
         total = mass.sum(axis=1, keepdims=True)
         mass /= total

@@ -7,7 +7,7 @@ import numpy as np
 
 from irt_stan.arrays import Mask
 from irt_stan.errors import InputError, suggestion
-from irt_stan.model.rules import Coded, apply_rules
+from irt_stan.model.rules import Coded, code_responses
 from irt_stan.responses.responses import Responses
 from irt_stan.spec.fit import ItemRule
 
@@ -28,7 +28,7 @@ def with_items_reversed(
     mirror = np.select([np.isnan(low), raw == low, raw == high], [raw, high, low], low + high - raw)
     rows = responses.rows.assign(response=mirror)
     mirrored = replace(responses, rows=rows)
-    return mirrored, apply_rules(mirrored, rules)
+    return mirrored, code_responses(mirrored, rules, coded.rule, coded.likelihoods)
 
 
 def _chosen(responses: Responses, rule: ItemRule, own: Mask) -> Mask:

@@ -40,6 +40,15 @@ def apply_rules(responses: Responses, rules: Sequence[ItemRule]) -> Coded:
         family_named(rules[r].family).likelihood.for_item(rules[r], int(top))
         for r, top in zip(rule_of_item, highest, strict=True)
     ]
+    return code_responses(responses, rules, rule_of_item, likelihoods)
+
+
+def code_responses(
+    responses: Responses,
+    rules: Sequence[ItemRule],
+    rule_of_item: Ints,
+    likelihoods: list[Likelihood],
+) -> Coded:
     raw = responses.rows["response"].to_numpy()
     value, clipped = np.empty(len(raw)), np.zeros(len(raw))
     kinds = list(zip(rule_of_item, likelihoods, strict=True))

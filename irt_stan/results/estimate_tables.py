@@ -5,13 +5,16 @@ import pandas as pd
 
 from irt_stan.arrays import Ints
 from irt_stan.model.build import Prepared
+from irt_stan.model.estimate import Estimate
 from irt_stan.model.factors import correlation_table, factor_table
 from irt_stan.model.fit import Fit, is_estimated, member_names
 from irt_stan.model.problem import FIXED
+from irt_stan.responses.responses import Responses
 
 _NEAR_ZERO_SD = 0.05
 _OTHER_BLOCKS = (
     "theta_sd",
+    "explained_sd",
     "dispersion",
     "dispersion_sd",
     "boundary",
@@ -23,7 +26,9 @@ _OTHER_BLOCKS = (
 
 def estimate_tables(prepared: Prepared, fit: Fit) -> dict[str, pd.DataFrame]:
     tables = {
-        "persons": _persons(prepared, fit),
+        "persons": person_table(
+            prepared.responses, prepared.persons, fit.problem.person, fit.estimates["theta"]
+        ),
         "items": _items(prepared, fit),
         "rules": _rules(prepared),
         "parameters": _parameters(fit),
@@ -74,13 +79,21 @@ def person_ids(prepared: Prepared) -> pd.DataFrame:
     return prepared.responses.persons.iloc[:, : len(prepared.responses.spec.person)]
 
 
-def _persons(prepared: Prepared, fit: Fit) -> pd.DataFrame:
-    responses = prepared.responses
-    n_persons = len(responses.persons)
-    table = _placed(_columns(fit, "theta", "theta"), prepared.persons, n_persons)
-    table["n_responses"] = np.bincount(prepared.persons[fit.problem.person], minlength=n_persons)
+def person_table(
+    responses: Responses,
+    scored: Ints,
+    person: Ints,
+    theta: Estimate,
+    more: pd.DataFrame | None = None,
+) -> pd.DataFrame:
+    """`scored` places the estimates among all persons, and `person` each response among those."""
+    n_persons, ids = len(responses.persons), responses.persons.iloc[:, : len(responses.spec.person)]
+    names = "theta", "sd", "lower", "upper"
+    table = _placed(pd.DataFrame(dict(zip(names, theta, strict=True))), scored, n_persons)
+    table["n_responses"] = np.bincount(scored[person], minlength=n_persons)
     table["raw_score"] = responses.rows.groupby("person")["response"].mean()
-    ids = person_ids(prepared)
+    if more is not None:
+        table = pd.concat([table, _placed(more, scored, n_persons)], axis=1)
     return with_given(table, ids, responses.persons.drop(columns=ids.columns))
 
 

@@ -30,34 +30,50 @@ def fit_summary(prepared: Prepared, fit: Fit, spec: RunSpec) -> Json:
         "reliability": spread / (spread + error),
         "reliability_customary": 1 - error / spread if spread > 0 else None,
     } | fit.verdict.figures
-    return {
-        "converged": fit.verdict.converged,
-        "failures": fit.verdict.failures,
-        "method": fit.method,
-        "approximate": fit.method == "vi",
-        "engine": fit.engine,
-        "program": fit.program,
-        "structure": spec.model.structure,
-        "interval": spec.fit.interval,
-        "n_persons": len(problem.persons),
-        "n_items": len(problem.items.names),
-        "n_responses": len(problem.item),
-        "n_unscored": len(prepared.responses.persons) - len(problem.persons),
-        "n_parameters": problem.n_parameters,
-        "theta_sd": float(fit.estimates["theta_sd"].mean[0]),
-        "testlet_sd": dict(zip(problem.structure.testlets, testlet_sd, strict=True)),
-        **{name: _finite(value) for name, value in figures.items()},
-        "grid": fit.grid and {"step": fit.grid.step, "nodes": list(fit.grid.nodes)},
-        "notes": prepared.notes + (factor_notes(fit) if problem.structure.factors else []),
-    } | _of_factors(fit)
+    return (
+        {
+            "converged": fit.verdict.converged,
+            "failures": fit.verdict.failures,
+            "method": fit.method,
+            "approximate": fit.method == "vi",
+            "engine": fit.engine,
+            "program": fit.program,
+            "structure": spec.model.structure,
+            "interval": spec.fit.interval,
+            "n_persons": len(problem.persons),
+            "n_items": len(problem.items.names),
+            "n_responses": len(problem.item),
+            "n_unscored": len(prepared.responses.persons) - len(problem.persons),
+            "n_parameters": problem.n_parameters,
+            "theta_sd": float(fit.estimates["theta_sd"].mean[0]),
+            "testlet_sd": dict(zip(problem.structure.testlets, testlet_sd, strict=True)),
+            **{name: _finite(value) for name, value in figures.items()},
+            "grid": fit.grid and {"step": fit.grid.step, "nodes": list(fit.grid.nodes)},
+            "notes": prepared.notes + (factor_notes(fit) if problem.structure.factors else []),
+        }
+        | _named_blocks(fit)
+        | _of_population(fit, spec)
+    )
 
 
-def _of_factors(fit: Fit) -> Json:
+def _of_population(fit: Fit, spec: RunSpec) -> Json:
+    figures: Json = {}
+    if fit.problem.regression:
+        explained, left = (fit.estimates[n].mean[0] ** 2 for n in ("explained_sd", "theta_sd"))
+        figures["explained_share"] = float(explained / (explained + left))
+    if spec.anchors:
+        figures["theta_mean"] = float(fit.estimates["theta_mean"].mean[0])
+        figures["anchored_to"] = spec.anchors.run
+        figures["n_anchors"] = int(np.isfinite(fit.problem.anchored["difficulty"]).sum())
+    return figures
+
+
+def _named_blocks(fit: Fit) -> Json:
     return {
         block: dict(
             zip(member_names(fit.problem, block), fit.estimates[block].mean.tolist(), strict=True)
         )
-        for block in ("factor_sd", "correlation")
+        for block in ("factor_sd", "correlation", "coefficient")
         if block in fit.estimates
     }
 

@@ -13,10 +13,9 @@ from irt_stan.responses.load import load_responses
 from irt_stan.results.data_tables import connectivity_table, describe_components, rows_table
 from irt_stan.spec.file import read_spec
 from irt_stan.spec.fit import DataSpec, RunSpec
-from irt_stan.spec.section import validated
-from irt_stan.store.folder import write_text
-from irt_stan.workflow.new_run import Source, place_tables, scratch_folder
+from irt_stan.workflow.new_run import Source, data_spec
 from irt_stan.workflow.parts import prepare_parts
+from irt_stan.workflow.reopen import anchor_bank
 
 
 @dataclass(frozen=True)
@@ -59,24 +58,20 @@ def check(data: Source, **settings: Any) -> Check:
                 f"A run's settings are in its run.toml. Put {some_of(settings)} there."
             )
         folder, found = Path(data), read_spec(Path(data))
-        if not isinstance(data_spec := getattr(found, "data", None), DataSpec):
+        if not isinstance(source := getattr(found, "data", None), DataSpec):
             raise InputError(
                 f"{folder} has no [data] of its own. Check the fits that it builds on."
             )
         spec = found if isinstance(found, RunSpec) else None
     else:
-        folder, settings = Path(), {"path": data} | settings
-        for name, text in place_tables(settings, folder).items():
-            write_text(path := scratch_folder() / name, text)
-            settings = {k: str(path) if v == name else v for k, v in settings.items()}
-        data_spec = validated(DataSpec, settings, "settings")
+        folder, source = Path(), data_spec(data, settings)
 
-    responses = load_responses(data_spec, folder)
+    responses = load_responses(source, folder)
     links = connectivity(responses)
     notes = [describe_components(responses, links)] if links.n_components > 1 else []
     counts = (responses.rows["person"].nunique(), len(responses.items), len(responses.rows))
     if spec:
-        parts, more = prepare_parts(responses, links, spec)
+        parts, more = prepare_parts(responses, links, spec, anchor_bank(folder, spec))
         notes += more + list(dict.fromkeys(note for part in parts for note in part.notes))
         sizes = [(len(part.persons), len(part.items), len(part.problem.item)) for part in parts]
         counts = np.sum(sizes, axis=0).tolist()

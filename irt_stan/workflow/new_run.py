@@ -100,6 +100,15 @@ def sectioned(settings: Mapping[str, Any]) -> Json:
     return spec
 
 
+def data_spec(data: Source, settings: Mapping[str, Any]) -> DataSpec:
+    """For data that belong to no run. Its paths are from the working directory."""
+    given = {"path": data, **settings}
+    for name, text in place_tables(given, Path()).items():
+        write_text(path := scratch_folder() / name, text)
+        given |= {key: str(path) for key in _TABLES if given.get(key) == name}
+    return validated(DataSpec, given, "settings")
+
+
 def place_tables(data: Json, folder: Path) -> dict[str, str]:
     """Make the tables in [data] paths relative to `folder`. Returns the files to write there."""
     files: dict[str, str] = {}

@@ -4,6 +4,7 @@ import pandas as pd
 
 from irt_stan.diagnostics.groups import attribute
 from irt_stan.errors import InputError
+from irt_stan.model.bank import Bank
 from irt_stan.model.build import Prepared, prepare
 from irt_stan.responses.connectivity import Connectivity
 from irt_stan.responses.responses import Responses
@@ -17,13 +18,13 @@ _DISCONNECTED_NOTES = {
 
 
 def prepare_parts(
-    responses: Responses, links: Connectivity, spec: RunSpec
+    responses: Responses, links: Connectivity, spec: RunSpec, bank: Bank | None = None
 ) -> tuple[list[Prepared], list[str]]:
     """What to fit, which is more than one problem only for `disconnected = "separate"`."""
     for name in spec.diagnostics.by:  # now, and not after an hour of sampling
         attribute(responses, name)
     if links.n_components == 1:
-        return [prepare(responses, spec)], []
+        return [prepare(responses, spec, bank)], []
     choice = spec.model.disconnected
     if choice == "refuse":
         raise InputError(
@@ -33,14 +34,14 @@ def prepare_parts(
         )
     note = f"The data are in {links.n_components} unlinked parts. {_DISCONNECTED_NOTES[choice]}"
     if choice == "pool":
-        return [prepare(responses, spec)], [note]
+        return [prepare(responses, spec, bank)], [note]
     parts = []
     for number in range(links.n_components):
         # Persons with no response stay listed, with the largest part.
         own = responses.of_persons(links.person_component.clip(min=0) == number)
         elsewhere = responses.items.index.difference(own.items.index)
         try:
-            parts.append(prepare(own, _for_part(spec, responses, elsewhere)))
+            parts.append(prepare(own, _for_part(spec, responses, elsewhere), bank))
         except InputError as error:
             raise InputError(f"Part {number + 1} of {links.n_components}: {error}") from None
     return parts, [note]

@@ -38,8 +38,16 @@ def reopen(folder: Path) -> Saved:
     with opened_posterior(out_folder(folder)) as tree:
         draws = _blocks(tree["posterior"].to_dataset())
         best = _estimate(tree, draws)
-    prepared = prepare(load_responses(spec.data, folder), spec)
+    prepared = prepare(load_responses(spec.data, folder), spec, anchor_bank(folder, spec))
     return Saved(spec, prepared, draws, best)
+
+
+def anchor_bank(folder: Path, spec: RunSpec) -> Bank | None:
+    if spec.anchors is None:
+        return None
+    if (earlier := folder / spec.anchors.run).resolve() == folder.resolve():
+        raise InputError(f"{folder} cannot be anchored to itself. Name an earlier run.")
+    return open_bank(earlier)
 
 
 def open_bank(folder: Path) -> Bank:

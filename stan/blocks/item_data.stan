@@ -7,13 +7,20 @@ vector[2] difficulty_sd_prior;
 vector[2] slope_sd_prior;
 vector[2] dispersion_sd_prior;
 vector[2] boundary_prior;
+vector[2] coefficient_prior;             // per SD of the covariate
 real<lower=0> step_prior_scale;
 real<lower=0> testlet_sd_prior_scale;
 
 int<lower=0, upper=1> n_free_theta_sd;
 real<lower=0> theta_sd_guess;
 real<lower=0> theta_sd_scale;
-real<lower=0> standard_theta_sd;         // report on the scale where theta has this SD; 0 for as is
+real<lower=0> standard_theta_sd;         // report on the scale where theta has this SD; 0 for none
+real<lower=0> given_unit;                // or else divide the logit scale by this
+
+int<lower=0> J;                          // covariates, each with a mean of 0
+vector[J] covariate_sd;
+vector[J] coefficient_guess;
+matrix[J, J] coefficient_scale;
 
 int<lower=0> T;                          // testlets
 int<lower=0> n_free_testlet_sd;
@@ -35,6 +42,7 @@ vector[I] pivot_eta_information;
 
 int<lower=0> S;                          // free slopes
 array[I] int slope_index;                // into 1, then the free slopes
+vector[S] slope_guess;                   // of the log
 vector[S] slope_information;
 
 int<lower=0> B;                          // free bends (functions/ordinal.stan)
@@ -52,6 +60,8 @@ vector[L] level_scale;
 int<lower=0> n_varying_levels;           // levels around which each item has its own dispersion
 int<lower=0> E;                          // those items' deviations
 array[E] int deviation_pool;
+vector[E] deviation_guess;               // of the log dispersion, to be taken less...
+array[E] int deviation_base;             // ...this one of 0, then the levels
 vector[E] deviation_information;
 int<lower=0> D;                          // dispersions
 array[D] int dispersion_level;
@@ -63,3 +73,11 @@ array[n_boundaries] int boundary_is_gap; // 1 for a c1 that follows its c0, and 
 vector[n_boundaries] boundary_guess;     // of the value, or of the log of the gap
 vector[n_boundaries] boundary_scale;
 array[2 * I] int boundary_index;         // by column; into no mass at 0, none at 1, then the free
+
+// An anchored value is its own guess, with no scale or with vast information.
+int<lower=0> A;                          // anchored items
+array[A] int anchor;
+real origin_guess;
+real<lower=0> origin_scale;
+int<lower=0> n_idle;                     // the coordinates that this leaves with nothing to move
+array[n_idle] int idle;                  // among difficulty, slope, bend, level, deviation, boundary

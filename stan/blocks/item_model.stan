@@ -6,6 +6,10 @@ matrix[I, max_categories] bend
   = to_matrix(append_row([0, 1e4]', free_bend)[bend_index], I, max_categories);
 matrix[I, 2] item_boundary = to_matrix(append_row([-100, 100]', boundary)[boundary_index], I, 2);
 
+if (n_idle > 0) {
+  target += -0.5 * dot_self(append_row(append_row(append_row(difficulty_raw, slope_raw),
+    append_row(bend_raw, level_raw)), append_row(deviation_raw, boundary_raw))[idle]);
+}
 if (use_priors) {
   // Boundaries aside, each coordinate is linear in the quantity given a prior: no Jacobian.
   target += n_free_theta_sd * weak_lpdf([log(logit_theta_sd)]' | theta_sd_prior);
@@ -16,6 +20,7 @@ if (use_priors) {
   target += normal_lpdf(level | level_prior_location, level_prior_scale);
   target += weak_lpdf(log(dispersion_sd) | dispersion_sd_prior);
   target += weak_lpdf(boundary | boundary_prior);
+  target += weak_lpdf(coefficient .* covariate_sd * unit | coefficient_prior);
   for (i in 1 : I) {
     int K = categories[i];
     if (K > 2) {

@@ -10,3 +10,5 @@ vector[L] level_raw;
 vector[n_varying_levels] dispersion_sd_raw;
 vector[E] deviation_raw;
 vector[n_boundaries] boundary_raw;
+vector[J] coefficient_raw;
+vector[A > 0] origin_raw;

@@ -1,6 +1,7 @@
 #include blocks/item_data.stan
 
 int<lower=2> P;                          // persons
+matrix[P, J] covariates;
 vector[P] theta_guess;                   // sums to 0
 real<lower=0> theta_information;
 

@@ -39,20 +39,22 @@ vector column_sum(vector table, int nodes, int n,
  *
  * @param table    the likelihood tables' columns, end to end
  * @param effect   a column of `effect_weights` per testlet
- * @param prior    a column of probabilities over the theta grid per kind of person
+ * @param mean     each population's mean theta, in grid steps from the node at 0
+ * @param sd       theta's SD within a population, in grid steps
  * @param groups   each group's number of grid nodes, and its first cell
  * @param forms    each form's weighted table columns
  * @param cells    each cell's further weighted table columns
  * @param form     each cell's form
- * @param persons  each person's start in the next array; cells; prior column; weight
+ * @param persons  each person's start in the next array; cells; population; weight
  */
-real integrate_persons_plainly(vector table, matrix effect, matrix prior,
+real integrate_persons_plainly(vector table, matrix effect, vector mean, real sd,
                                data tuple(array[] int, array[] int) groups,
                                data tuple(array[] int, array[] int, vector) forms,
                                data tuple(array[] int, array[] int, vector) cells,
                                array[] int form,
                                data tuple(array[] int, array[] int, array[] int, vector) persons) {
-  int G = rows(prior);
+  int G = groups.1[1];
+  vector[G] node = linspaced_vector(G, -G %/% 2, G %/% 2 - 1);
   array[size(form)] vector[G] curve;
   vector[size(form)] peak;
 
@@ -77,7 +79,7 @@ real integrate_persons_plainly(vector table, matrix effect, matrix prior,
   // Stage 2: multiply each person's curves and average over theta.
   real total = 0;
   for (p in 1 : size(persons.3)) {
-    vector[G] posterior = prior[ : , persons.3[p] + 1];
+    vector[G] posterior = softmax(-0.5 * square((node - mean[persons.3[p] + 1]) / sd));
     for (e in persons.1[p] + 1 : persons.1[p + 1]) {
       int c = persons.2[e] + 1;
       real mass = dot_product(posterior, curve[c]);

@@ -121,17 +121,56 @@ void make_curves(const Group& group, const Design& design, const double* table,
   }
 }
 
+// Distances of the theta nodes from a population's mean, in its SDs.
+void standardise(double mean, double sd, int nodes, double* z) {
+  for (int g = 0; g < nodes; g++) z[g] = (g - nodes / 2 - mean) * (1 / sd);
+}
+
+void make_priors(const Design& design, const Arguments<const double>& value,
+                 const Workspace& work) {
+  const int nodes = design.group_nodes[0];
+  for (int k = 0; k < design.n_populations; k++) {
+    double* prior = work.prior + size_t(k) * nodes;
+    standardise(value.mean[k], *value.sd, nodes, prior);
+    for (int g = 0; g < nodes; g += kLanes) at(prior + g) *= -0.5 * at(prior + g);
+    const double peak = max_of(prior, nodes);
+    Vector sum = {};
+    for (int g = 0; g < nodes; g += kLanes) sum += at(prior + g) = floored_exp(at(prior + g) - peak);
+    for (int g = 0; g < nodes; g += kLanes) at(prior + g) *= 1 / sum_of(sum);
+  }
+}
+
+// The adjoint of make_priors.
+void differentiate_priors(const Design& design, const Arguments<const double>& value,
+                          const Arguments<double>& gradient, const Workspace& work) {
+  const int nodes = design.group_nodes[0];
+  for (int k = 0; k < design.n_populations; k++) {
+    const double* prior = work.prior + size_t(k) * nodes;
+    const double* mass = work.prior_mass + size_t(k) * nodes;
+    standardise(value.mean[k], *value.sd, nodes, work.row);
+    Vector persons = {}, first = {}, second = {};
+    for (int g = 0; g < nodes; g += kLanes) persons += at(mass + g);
+    for (int g = 0; g < nodes; g += kLanes) {
+      const Vector pull = (at(mass + g) - sum_of(persons) * at(prior + g)) * at(work.row + g);
+      first += pull;
+      second += pull * at(work.row + g);
+    }
+    gradient.mean[k] += sum_of(first) / *value.sd;
+    *gradient.sd += sum_of(second) / *value.sd;
+  }
+}
+
 // Stage 2: multiplies each person's curves, and leaves their posteriors with their cells.
-double combine_curves(const Design& design, const double* prior, double* prior_gradient,
-                      const Workspace& work) {
+double combine_curves(const Design& design, const Workspace& work) {
   constexpr int kCurvesPerRescale = 3;  // three floored curves cannot underflow
   const int nodes = design.group_nodes[0];
   clear(work.posterior, size_t(design.group_start[design.n_groups]) * nodes);
+  clear(work.prior_mass, size_t(design.n_populations) * nodes);
   double total = 0;
   for (int p = 0; p < design.n_persons; p++) {
     const int first = design.person_start[p], end = design.person_start[p + 1];
-    const size_t prior_column = size_t(design.person_prior[p]) * nodes;
-    const double* so_far = prior + prior_column;
+    const size_t prior_column = size_t(design.person_population[p]) * nodes;
+    const double* so_far = work.prior + prior_column;
     double log_likelihood = 0, rescale = 1;
     for (int e = first; e < end; e += kCurvesPerRescale) {
       const int count = smaller(kCurvesPerRescale, end - e);
@@ -153,7 +192,7 @@ double combine_curves(const Design& design, const double* prior, double* prior_g
     }
     const double weight = design.person_weight[p];
     total += weight * log_likelihood;
-    add_scaled(prior_gradient + prior_column, weight * rescale, work.row, nodes);
+    add_scaled(work.prior_mass + prior_column, weight * rescale, work.row, nodes);
     for (int e = first; e < end; e++)
       add_scaled(work.posterior + size_t(design.person_cell[e]) * nodes, weight * rescale,
                  work.row, nodes);
@@ -196,7 +235,9 @@ double IRT_KERNEL_NAME(const Design& design, const Arguments<const double>& valu
   for (int t = 0; t < design.n_groups; t++)
     make_curves(open_group(t, design, value.effect, work), design, value.table, work);
 
-  const double total = combine_curves(design, value.prior, gradient.prior, work);
+  make_priors(design, value, work);
+  const double total = combine_curves(design, work);
+  differentiate_priors(design, value, gradient, work);
 
   double* two_sided = work.band_gradient + design.reach + kStrip;
   for (int t = 0; t < design.n_groups; t++) {

@@ -25,8 +25,9 @@ struct Design {
   int n_persons;
   const int* person_start;
   const int* person_cell;
-  const int* person_prior;
+  const int* person_population;
   const double* person_weight;
+  int n_populations;
   int reach;  // the largest offset in a column of effect weights
 };
 
@@ -34,7 +35,8 @@ template <class Number>
 struct Arguments {
   Number* table;
   Number* effect;
-  Number* prior;
+  Number* mean;
+  Number* sd;
 };
 
 // The caller owns all memory, so the kernel keeps no state and allocates nothing.
@@ -42,6 +44,8 @@ struct Workspace {
   double* likelihood;    // testlet cells by their nodes, each scaled to a peak of 1
   double* curve;         // cells by theta nodes
   double* posterior;     // cells by theta nodes, summed over the persons who share the cell
+  double* prior;         // populations by theta nodes
+  double* prior_mass;    // the same: their persons' posteriors, summed
   double* peak;          // cells
   double* batch;         // kBatch by the most nodes
   double* row;           // the most nodes
@@ -49,7 +53,7 @@ struct Workspace {
   double* band_gradient; // the same
 };
 
-// Returns the log likelihood, and adds its gradient to `gradient`: for the prior, by its log.
+// Returns the log likelihood, and adds its gradient to `gradient`.
 using Integrate = double(const Design&, const Arguments<const double>& value,
                          const Arguments<double>& gradient, const Workspace&);
 

@@ -38,8 +38,10 @@ inline Workspace make_workspace(const Design& design) {
   const size_t curves = cells * design.group_nodes[0];
   const size_t widest = *std::max_element(design.group_nodes, design.group_nodes + design.n_groups);
   const size_t band = 2 * (design.reach + kStrip) + 1;
-  return {scratch(testlet_nodes),   scratch(curves), scratch(curves), scratch(cells),
-          scratch(kBatch * widest), scratch(widest), scratch(band),   scratch(band)};
+  const size_t priors = size_t(design.n_populations) * design.group_nodes[0];
+  return {scratch(testlet_nodes), scratch(curves), scratch(curves),          scratch(priors),
+          scratch(priors),        scratch(cells),  scratch(kBatch * widest), scratch(widest),
+          scratch(band),          scratch(band)};
 }
 
 template <class Tuple>
@@ -51,9 +53,9 @@ ColumnSums column_sums(const Tuple& sums) {
 
 namespace marginal_model_namespace {
 
-template <class Table, class Effect, class Prior, class Groups, class Sums, class Persons>
-stan::return_type_t<Table, Effect, Prior> integrate_persons(
-    const Table& table, const Effect& effect, const Prior& prior, const Groups& groups,
+template <class Table, class Effect, class Mean, class Sd, class Groups, class Sums, class Persons>
+stan::return_type_t<Table, Effect, Mean, Sd> integrate_persons(
+    const Table& table, const Effect& effect, const Mean& mean, const Sd& sd, const Groups& groups,
     const Sums& forms, const Sums& cells, const std::vector<int>& form, const Persons& persons,
     std::ostream*) {
   using namespace irt_kernel;
@@ -69,11 +71,15 @@ stan::return_type_t<Table, Effect, Prior> integrate_persons(
                       std::get<1>(persons).data(),
                       std::get<2>(persons).data(),
                       std::get<3>(persons).data(),
+                      int(mean.size()),
                       int(effect.rows()) - 1};
-  const Eigen::MatrixXd effect_value = value_of(effect), prior_value = value_of(prior);
+  const Eigen::MatrixXd effect_value = value_of(effect);
+  const Eigen::VectorXd mean_value = value_of(mean);
+  const double sd_value = value_of(sd);
   Eigen::MatrixXd effect_gradient = Eigen::MatrixXd::Zero(effect.rows(), effect.cols());
-  Eigen::MatrixXd log_prior_gradient = Eigen::MatrixXd::Zero(prior.rows(), prior.cols());
-  auto result = make_partials_propagator(table, effect, prior);
+  Eigen::VectorXd mean_gradient = Eigen::VectorXd::Zero(mean.size());
+  double sd_gradient = 0;
+  auto result = make_partials_propagator(table, effect, mean, sd);
 
   double total;
   {
@@ -83,8 +89,8 @@ stan::return_type_t<Table, Effect, Prior> integrate_persons(
     table_value = value_of(table);
     table_gradient.setZero();
     total = fastest_kernel()(
-        design, {table_value.data(), effect_value.data(), prior_value.data()},
-        {table_gradient.data(), effect_gradient.data(), log_prior_gradient.data()},
+        design, {table_value.data(), effect_value.data(), mean_value.data(), &sd_value},
+        {table_gradient.data(), effect_gradient.data(), mean_gradient.data(), &sd_gradient},
         make_workspace(design));
     if constexpr (!stan::is_constant<Table>::value) {
       // Element by element: assigning the whole would move it into memory about to be returned.
@@ -93,7 +99,8 @@ stan::return_type_t<Table, Effect, Prior> integrate_persons(
   }
   if constexpr (!stan::is_constant<Table>::value) {
     partials<1>(result) = effect_gradient;
-    partials<2>(result) = (log_prior_gradient.array() / prior_value.array().max(1e-300)).matrix();
+    partials<2>(result) = mean_gradient;
+    partials<3>(result)[0] = sd_gradient;
   }
   return result.build(total);
 }

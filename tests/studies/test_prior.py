@@ -58,7 +58,8 @@ def test_draws_match_stans_prior(tmp_path, ordinal, theta_sd):
     ours = [
         centred(with_persons(problem, draw_prior(problem, PRIORS, rng), rng)) for _ in range(2000)
     ]
-    assert ours[0].keys() == theirs.keys() - {"shift", "testlet_effect"}
+    present = {name for name, draws in theirs.items() if draws.size}
+    assert ours[0].keys() == present - {"shift", "origin", "testlet_effect"}
     for name in ours[0]:
         own = np.array([draw[name] for draw in ours])
         assert own.shape[1] == theirs[name].shape[1] > 0

@@ -22,7 +22,7 @@ def test_a_change_to_a_source_outdates_just_the_programs_that_use_it(tmp_path, m
     with (tmp_path / "s" / "functions" / "ordinal.stan").open("a") as file:
         file.write("\n")
     changed = {name for name in before if sources.source_hash(name) != before[name]}
-    assert changed == {"gpcm_testlet", "mixed", "marginal"}
+    assert changed == {"gpcm_testlet", "mixed", "marginal", "factors"}
 
 
 def test_a_given_cmdstan_is_used(tmp_path, monkeypatch):

@@ -85,6 +85,7 @@ def test_the_page_is_self_contained_and_users_text_stays_text(fitted):
     page = fitted.report_path.read_text()
     assert "<b>x</b>" not in page and "&lt;b&gt;x&lt;/b&gt;" in page and "<i>Test" not in page
     sources = re.findall(r'(?:src|href)="([^"]*)"', page)
+    sources.remove("data:,")  # the empty icon
     assert len(sources) == len(fitted.plots) and all(s.startswith("data:") for s in sources)
     texts = {
         text

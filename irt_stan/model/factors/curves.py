@@ -91,7 +91,7 @@ def build_curves(problem: Problem) -> Curves:
 
 
 def _blocks(problem: Problem, rows: Ints, place: Ints, kind: Ints) -> Iterator[Block]:
-    of_row, height = problem.items.likelihood[problem.item[rows]], place.max() + 1
+    of_row, height = problem.items.likelihood[problem.item[rows]], place.max(initial=-1) + 1
     for number in np.unique(of_row):
         own, likelihood = of_row == number, problem.items.likelihoods[number]
         items, item = np.unique(problem.item[rows[own]], return_inverse=True)

@@ -11,12 +11,13 @@ from irt_stan.spec.fit import RunSpec
 from irt_stan.toolchain.cmdstan import find_toolchain
 from irt_stan.workflow.kinds import Product
 from irt_stan.workflow.parts import prepare_parts
+from irt_stan.workflow.reopen import anchor_bank
 
 
 def carry_out(folder: Path, spec: RunSpec) -> Product:
     responses = load_responses(spec.data, folder)
     links = connectivity(responses)
-    parts, notes = prepare_parts(responses, links, spec)
+    parts, notes = prepare_parts(responses, links, spec, anchor_bank(folder, spec))
     fits = []
     for prepared in parts:
         problem = prepared.problem

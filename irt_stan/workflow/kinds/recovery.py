@@ -56,6 +56,8 @@ def _plan(folder: Path, spec: RecoverySpec) -> tuple[Study, list[str]]:
     refit = spec.refit_spec(run.spec if run else None)
     if refit.model.structure == "factors":
         raise InputError('Recovery runs take the structures "single" and "testlet", not "factors".')
+    if run and (run.spec.anchors or run.spec.regression.columns):
+        raise InputError("Recovery takes no run with [anchors] or [regression]. Fit one without.")
     if run and settings.source in ("estimates", "posterior"):
         return Study(run.prepared, _from_run(run, settings), refit, None), []
     responses = run.prepared.responses if run else load_responses(refit.data, folder)

@@ -1,0 +1,105 @@
+"""The verb `score`."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from irt_stan.errors import InputError, some_of
+from irt_stan.model.bank import Bank
+from irt_stan.progress import log, shown
+from irt_stan.responses.load import load_responses
+from irt_stan.responses.table import find_column, read_table
+from irt_stan.scoring.newcomers import newcomers
+from irt_stan.scoring.table import score_table
+from irt_stan.spec.fit import DataSpec
+from irt_stan.store.folder import out_folder, read_json, replacing_file
+from irt_stan.store.tables import read_table as read_saved_table
+from irt_stan.store.tables import write_table
+from irt_stan.workflow.new_run import Source, data_spec
+from irt_stan.workflow.reopen import open_bank
+from irt_stan.workflow.result import Run
+
+_NOT_INHERITED = {"path", "persons", "items", "target", "placement", "min_responses_per_item"}
+_FILTERS = ("keep", "drop")
+
+
+def score(
+    folder: str | Path | Run,
+    data: Source,
+    out: str | Path | None = None,
+    *,
+    plausible_values: int = 0,
+    covariates: bool = True,
+    seed: int | None = None,
+    progress: bool = True,
+    **settings: Any,
+) -> pd.DataFrame:
+    """Score the persons in `data` on the scale of a finished fit, with the columns of persons.csv.
+
+    The result's `attrs["unknown_items"]` lists the items that the run lacks, which are left out.
+
+    Args:
+        out: a CSV file to write the scores to as well.
+        plausible_values: how many draws of each ability to add, as pv1, pv2 and so on.
+        covariates: if false, everybody has the same prior, whatever the run's [regression].
+        seed: of the plausible values; by default the run's.
+        settings: keys of [data], where they differ from the run's.
+    """
+    folder = folder.folder if isinstance(folder, Run) else Path(folder)
+    bank = open_bank(folder)
+    settings = {key: value for key, value in settings.items() if value is not None}
+    inherited = bank.spec.data.model_dump(exclude={*_NOT_INHERITED, *_FILTERS})
+    spec = data_spec(data, inherited | settings)
+    if out is not None:
+        _require_free(Path(out), folder, [*spec.files(), *(folder / n for n in bank.spec.files())])
+    with shown(progress):
+        spec = spec.model_copy(update=_filters(folder, bank, spec, settings.keys()))
+        new = newcomers(load_responses(spec, Path()), bank, covariates)
+        for note in new.notes:
+            log.info("Note: %s", note)
+        if not bank.converged:
+            log.warning("%s did not converge, so do not rely on these scores.", folder)
+        if unknown := new.unknown_items:
+            log.warning(
+                "The run lacks these items, so they are left out: %s", some_of(unknown, 10**6)
+            )
+        table = score_table(
+            new, bank, plausible_values, bank.spec.fit.seed if seed is None else seed
+        )
+    if out is not None:
+        with replacing_file(Path(out)) as partial:
+            write_table(partial, table)
+    table.attrs["unknown_items"] = unknown
+    return table
+
+
+def _require_free(out: Path, folder: Path, inputs: list[str | Path]) -> None:
+    taken = {Path(name).resolve() for name in (*inputs, folder / "run.toml")}
+    if (
+        out.is_dir()
+        or out.resolve() in taken
+        or out_folder(folder).resolve() in out.resolve().parents
+    ):
+        raise InputError(f"{out} is a folder, an input or in the run's out/. Name a new file.")
+
+
+def _filters(folder: Path, bank: Bank, spec: DataSpec, given: Any) -> dict[str, Any]:
+    """The run's filters on rows. Those that chose its persons would only drop the new ones."""
+    wanted = {key: getattr(bank.spec.data, key) for key in _FILTERS if key not in given}
+    if not any(wanted.values()):
+        return {}
+    out = out_folder(folder)
+    persons = read_saved_table(
+        out / "persons.csv", read_json(out, "manifest.json")["tables"]["persons"]
+    )
+    rows = read_table(Path(spec.path), [*spec.person, *spec.item, spec.response])
+    applied: dict[str, Any] = {key: {} for key in wanted}
+    for key, filters in wanted.items():
+        for name, values in filters.items():
+            is_flag = all(isinstance(value, bool) for value in values)
+            applies = rows.find(name) and (is_flag or not find_column(persons, name))
+            log.info("The run's `%s` on %r %s", key, name, "applies" if applies else "is left out")
+            if applies:
+                applied[key][name] = values
+    return applied
