@@ -13,12 +13,16 @@ from irt_stan.diagnostics.groups import audit_groups
 from irt_stan.diagnostics.misfit import mean_squares, misfit, misfit_findings
 from irt_stan.diagnostics.predictive import predictive
 from irt_stan.diagnostics.q3 import q3
+from irt_stan.diagnostics.shifts.drift import anchor_drift
+from irt_stan.diagnostics.shifts.fairness import fairness
 from irt_stan.diagnostics.signed_error import signed_error
 from irt_stan.diagnostics.violations import midpoint_intervals, violations
 from irt_stan.model.build import Prepared
 from irt_stan.model.fit import Fit
 from irt_stan.model.rules import as_proportion, rule_names
+from irt_stan.model.state import at_estimates
 from irt_stan.spec.fit import RunSpec
+from irt_stan.spec.shifts import ShiftLimits
 
 
 def diagnose(prepared: Prepared, fit: Fit, spec: RunSpec) -> Diagnosis:
@@ -36,6 +40,13 @@ def diagnose(prepared: Prepared, fit: Fit, spec: RunSpec) -> Diagnosis:
     if "placement" in prepared.responses.rows and "target" in prepared.responses.rows:
         rows = prepared.responses.rows.iloc[prepared.rows]
         parts.append(signed_error(rows, groups, spec.diagnostics, spec.fit.interval))
+    if spec.dif:
+        parts.append(fairness(prepared, at_estimates(fit), spec.dif, spec.fit.interval))
+    if problem.anchored:
+        limits = spec.anchors.drift if spec.anchors else ShiftLimits()
+        parts.append(
+            anchor_drift(problem, at_estimates(fit), prepared.anchor_sd, limits, spec.fit.interval)
+        )
     return Diagnosis(
         {name: table for part in parts for name, table in part.tables.items()},
         [finding for part in parts for finding in part.findings],

@@ -30,13 +30,14 @@ def refitted_ability(evidence: Evidence, responses: Observed) -> Floats:
     deviation = drawn.difficulty - (sum_by(rule, drawn.difficulty, 0) / np.bincount(rule))[rule]
     variance = (sum_by(rule, deviation**2, 0) + 1) / np.bincount(rule)
     item_prior, theta_prior = 1 / variance[rule], _theta_precision(evidence)
+    to_mean = theta_prior * drawn.theta_mean(problem.covariates)
     theta, harder = evidence.state.theta, np.zeros(len(rule))
     step, reach = np.zeros(len(theta)), np.full(len(theta), np.inf)
     for _ in range(_MOST_STEPS):
         weights, of_person, of_item = _linearised(evidence, responses, theta, harder)
         start, last = theta, step
         for _ in range(_SWEEPS):
-            aim = (of_person.total + weights @ harder) / (of_person.weight + theta_prior)
+            aim = (of_person.total + to_mean + weights @ harder) / (of_person.weight + theta_prior)
             # Steep items make steps overshoot, so a person who turns back goes at most half way.
             turned = (aim - start) * last < 0
             reach = np.where(turned, np.maximum(np.abs(last) / 2, _SMALL_STEP), reach)
@@ -73,7 +74,8 @@ def ability_from_other_items(evidence: Evidence) -> Floats:
     move, weight = evidence.predictor.linearise(evidence.observed, ability)
     seen = weight * (ability + move)
     precision = sum_by(person, weight, 0)[person] - weight + _theta_precision(evidence)
-    return (sum_by(person, seen, 0)[person] - seen) / precision
+    mean = evidence.state.parameters.theta_mean(problem.covariates)[problem.person]
+    return (sum_by(person, seen, 0)[person] - seen + _theta_precision(evidence) * mean) / precision
 
 
 def _theta_precision(evidence: Evidence) -> float:

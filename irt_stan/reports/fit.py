@@ -9,6 +9,7 @@ from irt_stan.plots.estimates import MOST_LABELLED, intervals
 from irt_stan.plots.graphs import connectivity_graph
 from irt_stan.plots.pairs import pair_chances
 from irt_stan.plots.predictive import predictive_figures
+from irt_stan.plots.shifts import shift_figures
 from irt_stan.plots.style import person_labels
 from irt_stan.plots.traces import traces
 from irt_stan.plots.wright import thresholds, wright_map
@@ -53,7 +54,7 @@ def _graph_figures(outputs: Outputs) -> dict[str, p9.ggplot]:
 
 def _diagnostic_figures(part: Outputs) -> dict[str, p9.ggplot]:
     tables = part.tables
-    figures = predictive_figures(tables)
+    figures = predictive_figures(tables) | shift_figures(tables)
     if "person_fit" in tables:
         figures["mean_squares"] = mean_squares(tables["person_fit"], tables["item_fit"])
     for name, make in (("eigenvalues", eigenvalues), ("signed_error", signed_error)):

@@ -6,9 +6,11 @@ import pandas as pd
 
 # What is wrong with the data or the structure also upsets the checks after it.
 _CAUSES_FIRST = (
-    *("common scale", "item direction", "count variance", "boundaries", "local independence"),
-    *("dimensionality", "precision", "distribution", "calibration", "item fit", "person fit"),
+    *("common scale", "item direction", "anchor drift", "count variance", "boundaries"),
+    *("local independence", "dimensionality", "precision", "distribution", "calibration"),
+    *("item fit", "person fit"),
 )
+_ON_SHIFTS = ("anchor drift", "fairness by ")
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,9 @@ class Verdict:
 
 
 def verdict(checks: pd.DataFrame) -> Verdict:
-    where = checks["of"] if checks["of"].nunique() > 2 else pd.Series("", checks.index)
+    # The others' `of` is an item rule, which is worth naming only if there are several.
+    on_shifts = checks["check"].str.startswith(_ON_SHIFTS)
+    where = checks["of"].where(on_shifts | (checks["of"][~on_shifts].nunique() > 2), "")
     if "component" in checks:
         part = ("Part " + checks["component"].astype("str")).mask(checks["check"] == "common scale")
         where = (part.fillna("") + ", " + where).str.strip(", ")

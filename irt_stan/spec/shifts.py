@@ -1,5 +1,10 @@
 """The settings for items that shift: between groups, or away from their anchored values."""
 
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from irt_stan.errors import suggestion
 from irt_stan.spec.section import Columns, NotNegative, Section, Value
 
 
@@ -10,5 +15,17 @@ class ShiftLimits(Section):
 
 
 class DifSpec(ShiftLimits):
+    """A column with no `reference` has its largest group for one."""
+
     by: Columns
     reference: dict[str, Value] = {}
+    min_persons: int = Field(20, ge=10)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for name in (name for name in self.reference if name not in self.by):
+            raise ValueError(
+                f"`reference` has the column {name!r}, and `by` has not. "
+                f"{suggestion(name, self.by)}"
+            )
+        return self

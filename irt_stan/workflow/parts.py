@@ -3,6 +3,7 @@
 import pandas as pd
 
 from irt_stan.diagnostics.groups import attribute
+from irt_stan.diagnostics.shifts.levels import check_levels
 from irt_stan.errors import InputError
 from irt_stan.model.bank import Bank
 from irt_stan.model.build import Prepared, prepare
@@ -23,6 +24,7 @@ def prepare_parts(
     """What to fit, which is more than one problem only for `disconnected = "separate"`."""
     for name in spec.diagnostics.by:  # now, and not after an hour of sampling
         attribute(responses, name)
+    check_levels(responses, spec.dif)
     if links.n_components == 1:
         return [prepare(responses, spec, bank)], []
     choice = spec.model.disconnected

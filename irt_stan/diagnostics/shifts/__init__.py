@@ -1,0 +1,1 @@
+"""Items whose difficulty shifts: between groups of persons, or away from an anchored value."""
