@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from irt_stan.errors import FitTimeoutError, InputError, IrtStanError
 
 if TYPE_CHECKING:
+    from irt_stan.information.short_form import ShortForm
     from irt_stan.simulation.battery import Simulated
     from irt_stan.workflow.checking import Check, check
     from irt_stan.workflow.comparing import compare
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from irt_stan.workflow.result import Run
     from irt_stan.workflow.runs import list_runs, report, run
     from irt_stan.workflow.setting_up import setup
+    from irt_stan.workflow.shortening import shorten
     from irt_stan.workflow.simulating import simulate
 
 __all__ = [
@@ -25,6 +27,7 @@ __all__ = [
     "InputError",
     "IrtStanError",
     "Run",
+    "ShortForm",
     "Simulated",
     "check",
     "compare",
@@ -34,6 +37,7 @@ __all__ = [
     "report",
     "run",
     "setup",
+    "shorten",
     "simulate",
 ]
 
@@ -41,6 +45,7 @@ __all__ = [
 _HOMES = {
     "Check": "workflow.checking",
     "Run": "workflow.result",
+    "ShortForm": "information.short_form",
     "Simulated": "simulation.battery",
     "check": "workflow.checking",
     "compare": "workflow.comparing",
@@ -50,6 +55,7 @@ _HOMES = {
     "report": "workflow.runs",
     "run": "workflow.runs",
     "setup": "workflow.setting_up",
+    "shorten": "workflow.shortening",
     "simulate": "workflow.simulating",
 }
 

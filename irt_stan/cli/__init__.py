@@ -8,6 +8,7 @@ from typing import Any
 
 import irt_stan
 from irt_stan.cli import flags
+from irt_stan.cli.short_form_flags import add_short_form_flags
 from irt_stan.errors import InputError, IrtStanError
 
 DONE, FAILED, BAD_INPUT, NOT_CONVERGED = 0, 1, 2, 3
@@ -46,6 +47,12 @@ def _simulate(out: str, **options: Any) -> None:
 
 def _import_carla(**options: Any) -> None:
     irt_stan.import_carla(progress=print, **options)
+
+
+def _shorten(out: str, **options: Any) -> int:
+    form = irt_stan.shorten(out=out, **options)
+    print(f"{form}\nWrote {out}")
+    return DONE if form.converged else NOT_CONVERGED
 
 
 def _list(**options: Any) -> None:
@@ -108,6 +115,10 @@ def _parser() -> argparse.ArgumentParser:
     summary = "compare finished runs; the first is the reference"
     flags.add_comparison_flags(
         command("compare", summary, lambda **o: _finished(irt_stan.compare(**o)))
+    )
+
+    add_short_form_flags(
+        command("shorten", "choose the items that best measure a range of ability", _shorten)
     )
 
     runs = command("list", "show a table of runs", _list)

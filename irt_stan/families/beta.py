@@ -10,6 +10,9 @@ from irt_stan.families.likelihood import ItemValues, Observed, Term, eta_table
 from irt_stan.families.proportion import Proportion, interior
 from irt_stan.spec.fit import Prior
 
+_STEP = 1e-3  # in eta, for a second difference
+_SURE_ETA = 30.0  # beyond it, information no longer changes
+
 
 @dataclass(frozen=True)
 class Beta(Proportion):
@@ -36,6 +39,24 @@ class Beta(Proportion):
     def _inside_moments(self, eta: Floats, dispersion: Floats) -> tuple[Floats, Floats]:
         mean = expit(eta)
         return mean, mean * (1 - mean) / (1 + dispersion)
+
+    def _inside_information(self, eta: Floats, dispersion: Floats) -> Floats:
+        a, b = _shapes(np.clip(eta, -_SURE_ETA, _SURE_ETA), dispersion)
+        rise = a * b / dispersion  # of a with eta; b falls as fast
+        whole = (polygamma(1, a) + polygamma(1, b)) * rise**2
+        if not self.clip:
+            return whole
+        # In a, the log density has the same curvature at every x. A clipped tail has that of the
+        # log of its mass instead.
+        information = whole
+        for near, far, end in ((a, b, self.clip[0]), (b, a, 1 - self.clip[1])):
+            less, mass, more = (
+                np.maximum(betainc(near + move * rise, far - move * rise, end), 1e-300)
+                for move in (-_STEP, 0, _STEP)
+            )
+            curvature = -np.log(less / mass * (more / mass)) / _STEP**2
+            information = information + mass * (curvature - whole)
+        return np.maximum(information, 0)
 
     def _inside_cdf(self, x: Floats, eta: Floats, dispersion: Floats) -> Floats:
         return betainc(*_shapes(eta, dispersion), x)

@@ -8,7 +8,13 @@ from scipy.special import expit
 
 from irt_stan.arrays import Floats
 from irt_stan.errors import InputError
-from irt_stan.families.likelihood import ItemValues, Observed, eta_table, ramp_and_curves
+from irt_stan.families.likelihood import (
+    Conditions,
+    ItemValues,
+    Observed,
+    eta_table,
+    ramp_and_curves,
+)
 from irt_stan.families.scored import Scored
 from irt_stan.spec.fit import ItemRule
 
@@ -47,6 +53,9 @@ class Binary(Scored):
     def moments(self, eta: Floats, item: ItemValues) -> tuple[Floats, Floats]:
         chance = expit(eta)
         return chance, chance * (1 - chance)
+
+    def _eta_information(self, eta: Floats, item: ItemValues, given: Conditions) -> Floats:
+        return expit(eta) * expit(-eta)
 
     def cdf(self, value: Floats, eta: Floats, item: ItemValues) -> tuple[Floats, Floats]:
         wrong = expit(-eta)

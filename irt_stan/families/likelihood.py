@@ -38,6 +38,16 @@ class Observed(NamedTuple):
         return Observed(*(np.broadcast_to(values, self.value.shape)[rows] for values in self))
 
 
+class Conditions(NamedTuple):
+    """How each item is given: its exposure, and the limit beyond which a response is censored."""
+
+    exposure: Floats
+    limit: Floats
+
+    def take(self, rows: Ints) -> "Conditions":
+        return Conditions(self.exposure[rows], self.limit[rows])
+
+
 class Bounds(NamedTuple):
     """The distinct items and values of censored responses. Each has a column of the table."""
 
@@ -130,6 +140,16 @@ class Likelihood(ABC):
     @abstractmethod
     def mean(self, eta: Floats, item: ItemValues) -> Floats:
         """The expected response, uncensored and at an exposure of 1. Items are eta's last axis."""
+
+    def information(self, ability: Floats, item: ItemValues, given: Conditions) -> Floats:
+        """Fisher's, about ability, in a response as it is recorded: clipped or censored.
+
+        Items are the last axis.
+        """
+        return item.slope**2 * self._eta_information(item.eta(ability), item, given)
+
+    @abstractmethod
+    def _eta_information(self, eta: Floats, item: ItemValues, given: Conditions) -> Floats: ...
 
     def on_residual_scale(self, value: Floats) -> Floats:
         return value

@@ -32,6 +32,9 @@ class LogitNormal(Proportion):
         mean = x @ _WEIGHTS
         return mean, x**2 @ _WEIGHTS - mean**2
 
+    def _inside_information(self, eta: Floats, dispersion: Floats) -> Floats:
+        return normal.information(eta, dispersion, logit(self.ends[0]), logit(self.ends[1]))
+
     def _inside_cdf(self, x: Floats, eta: Floats, dispersion: Floats) -> Floats:
         return ndtr((logit(x) - eta) / dispersion)
 

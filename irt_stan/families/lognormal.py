@@ -8,7 +8,15 @@ from scipy.special import log_ndtr, ndtr, ndtri_exp
 
 from irt_stan.arrays import Floats, Ints, Mask
 from irt_stan.families import normal
-from irt_stan.families.likelihood import Bounds, ItemValues, Likelihood, Observed, Term, eta_table
+from irt_stan.families.likelihood import (
+    Bounds,
+    Conditions,
+    ItemValues,
+    Likelihood,
+    Observed,
+    Term,
+    eta_table,
+)
 from irt_stan.spec.fit import ItemRule, Prior
 
 
@@ -59,6 +67,9 @@ class LogNormal(Likelihood):
 
     def moments(self, eta: Floats, item: ItemValues) -> tuple[Floats, Floats]:
         return eta, item.dispersion**2
+
+    def _eta_information(self, eta: Floats, item: ItemValues, given: Conditions) -> Floats:
+        return normal.information(eta, item.dispersion, -np.inf, np.log(given.limit))
 
     def cdf(self, value: Floats, eta: Floats, item: ItemValues) -> tuple[Floats, Floats]:
         below = ndtr((np.log(value) - eta) / item.dispersion)

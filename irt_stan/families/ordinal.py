@@ -10,7 +10,13 @@ from scipy.special import softmax
 
 from irt_stan.arrays import Floats
 from irt_stan.families.binary import Binary
-from irt_stan.families.likelihood import ItemValues, Observed, eta_table, ramp_and_curves
+from irt_stan.families.likelihood import (
+    Conditions,
+    ItemValues,
+    Observed,
+    eta_table,
+    ramp_and_curves,
+)
 from irt_stan.families.scored import Scored
 from irt_stan.spec.fit import ItemRule
 
@@ -59,6 +65,10 @@ class Ordinal(Scored):
         scores, chances = np.arange(self.categories), self._chances(eta, item)
         mean = scores @ chances
         return mean, ((scores[:, None] - mean) ** 2 * chances).sum(axis=0)
+
+    def _eta_information(self, eta: Floats, item: ItemValues, given: Conditions) -> Floats:
+        mean = self.mean(eta, item)
+        return np.asarray(sum((k - mean) ** 2 * p for k, p in enumerate(self._chances(eta, item))))
 
     def cdf(self, value: Floats, eta: Floats, item: ItemValues) -> tuple[Floats, Floats]:
         scores, chances = np.arange(self.categories)[:, None], self._chances(eta, item)

@@ -8,6 +8,7 @@ from scipy.special import gammaln, pdtr
 
 from irt_stan.arrays import Floats, Ints, Mask
 from irt_stan.families.likelihood import (
+    Conditions,
     ItemValues,
     Likelihood,
     Observed,
@@ -63,6 +64,9 @@ class Poisson(Likelihood):
     def moments(self, eta: Floats, item: ItemValues) -> tuple[Floats, Floats]:
         rate = _rate(eta)
         return rate, rate
+
+    def _eta_information(self, eta: Floats, item: ItemValues, given: Conditions) -> Floats:
+        return given.exposure * _rate(eta)
 
     def cdf(self, value: Floats, eta: Floats, item: ItemValues) -> tuple[Floats, Floats]:
         rate = _rate(eta)

@@ -13,7 +13,14 @@ from scipy.special import expit, logit
 from irt_stan.arrays import Floats, Ints, Mask
 from irt_stan.errors import InputError
 from irt_stan.families.binary import softplus
-from irt_stan.families.likelihood import ItemValues, Likelihood, Observed, Term, eta_table
+from irt_stan.families.likelihood import (
+    Conditions,
+    ItemValues,
+    Likelihood,
+    Observed,
+    Term,
+    eta_table,
+)
 from irt_stan.spec.fit import ItemRule
 
 
@@ -91,6 +98,16 @@ class Proportion(Likelihood):
         overall = at_one + inside * mean
         return overall, at_one + inside * (variance + mean**2) - overall**2
 
+    def _eta_information(self, eta: Floats, item: ItemValues, given: Conditions) -> Floats:
+        inside = self._inside_information(eta, item.dispersion)
+        if not self.inflated:
+            return inside
+        c0, c1 = item.boundary.T
+        zero, one = expit(c0 - eta), expit(eta - c1)
+        between = -np.expm1(c0 - c1) * expit(eta - c0) * expit(c1 - eta)
+        at_ends = zero * (1 - zero) ** 2 + one * (1 - one) ** 2
+        return at_ends + between * ((zero - one) ** 2 + inside)
+
     def cdf(self, value: Floats, eta: Floats, item: ItemValues) -> tuple[Floats, Floats]:
         below = self._inside_cdf(value, eta, item.dispersion)
         if self.inflated:
@@ -143,6 +160,10 @@ class Proportion(Likelihood):
 
     @abstractmethod
     def _inside_moments(self, eta: Floats, dispersion: Floats) -> tuple[Floats, Floats]: ...
+
+    @abstractmethod
+    def _inside_information(self, eta: Floats, dispersion: Floats) -> Floats:
+        """About eta, less what clipping loses."""
 
     @abstractmethod
     def _inside_cdf(self, x: Floats, eta: Floats, dispersion: Floats) -> Floats: ...

@@ -7,6 +7,7 @@ import plotnine as p9
 from irt_stan.plots.diagnostics import eigenvalues, mean_squares, signed_error
 from irt_stan.plots.estimates import MOST_LABELLED, intervals
 from irt_stan.plots.graphs import connectivity_graph
+from irt_stan.plots.information import information_figures
 from irt_stan.plots.pairs import pair_chances
 from irt_stan.plots.predictive import predictive_figures
 from irt_stan.plots.shifts import shift_figures
@@ -26,6 +27,7 @@ def page(outputs: Outputs, person_ids: bool) -> Page:
     for part in outputs.parts():
         suffix = f"_{part.summary['component']}" if "component" in part.summary else ""
         own = _estimate_figures(part) | _diagnostic_figures(part)
+        own |= information_figures(part.tables)
         figures |= {name + suffix: plot for name, plot in own.items()}
         more = {"suffix": suffix, "leaderboard": leaderboard(part), "worst": _worst_first(part)}
         parts.append(vars(part) | more)

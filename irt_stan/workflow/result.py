@@ -70,6 +70,16 @@ class Run:
 
         return page_for(self._outputs).figures
 
+    def item_curves(self, *items: str, information: bool = False) -> p9.ggplot:
+        """These items' expected responses with the observed means, or else their information."""
+        from irt_stan.plots.information import item_information, response_curves
+        from irt_stan.workflow.item_curves import curves_of
+
+        curves = curves_of(self.folder, self._of_a_fit().tables, items)
+        if information:
+            return item_information(curves)
+        return response_curves(curves, self.tables["item_means"])
+
     def _of_a_fit(self) -> Run:
         if (kind := self.summary["kind"]) != "fit":
             raise InputError(f"{self.folder} is a {kind} run and not a fit. See its `tables`.")

@@ -1,0 +1,1 @@
+"""How precisely items measure: information, item curves and short forms."""

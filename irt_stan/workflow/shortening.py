@@ -1,0 +1,162 @@
+"""The verb `shorten`."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from irt_stan.arrays import Floats
+from irt_stan.errors import InputError, some_of, suggestion
+from irt_stan.information.conditions import conditions_in
+from irt_stan.information.instrument import Instrument, traits_of
+from irt_stan.information.short_form import ShortForm, short_form
+from irt_stan.model.bank import Bank
+from irt_stan.responses.table import find_column
+from irt_stan.spec.section import validated
+from irt_stan.spec.short_form import ShortFormSpec
+from irt_stan.store.folder import out_folder, read_json, write_text
+from irt_stan.store.tables import read_table, write_table
+from irt_stan.workflow.reopen import open_bank
+
+
+def shorten(
+    folder: str | Path,
+    out: str | Path | None = None,
+    *,
+    length: int | None = None,
+    budget: float | None = None,
+    cost: str | None = None,
+    ability: float | Sequence[float] | None = None,
+    force: bool = False,
+) -> ShortForm:
+    """Choose the items of a finished fit that best measure a range of ability.
+
+    Args:
+        out: a CSV file for the items. A different one that is there is kept unless `force` is set.
+        length: how many items.
+        budget: or else the most that they may cost together.
+        cost: a column of items.csv. By default an item costs its mean exposure.
+        ability: the ends of the range, or one cut score. By default the middle 90% of the
+            population.
+    """
+    given = {"length": length, "budget": budget, "cost": cost, "ability": ability}
+    spec = validated(ShortFormSpec, given, "settings")
+    bank = open_bank(Path(folder))
+    if out is not None:
+        _require_no_file_of_a_run(Path(out), bank)
+    as_given = _as_given(bank)
+    traits = traits_of(bank.structure, bank.estimate, bank.draws, _explained_variance(bank))
+    instrument = Instrument(
+        bank.items, bank.structure, bank.estimate, conditions_in(as_given), traits
+    )
+    ends = (spec.ability[0], spec.ability[-1]) if spec.ability else None
+    if spec.budget is None:
+        form = short_form(instrument, bank.draws, _length(bank, spec), None, ends)
+    else:
+        costs = _costs(bank, as_given, spec.cost, spec.budget)
+        form = short_form(instrument, bank.draws, spec.budget, costs, ends)
+    form = replace(form, notes=_notes(bank, form), converged=bank.converged)
+    if out is not None:
+        _save(form.items, Path(out), force)
+    return form
+
+
+def _saved(bank: Bank, name: str) -> pd.DataFrame | None:
+    out = out_folder(Path(bank.source))
+    types = read_json(out, "manifest.json")["tables"]
+    return read_table(out / f"{name}.csv", types[name]) if name in types else None
+
+
+def _as_given(bank: Bank) -> pd.DataFrame:
+    """Each item's exposure and limit, where it has them."""
+    if (table := _saved(bank, "item_information")) is not None:
+        return table.filter(["exposure", "limit"])
+    if any(likelihood.columns for likelihood in bank.items.likelihoods):
+        raise InputError(
+            f"{bank.source} does not record its items' exposure or censoring. "
+            "Use `irt-stan run --force` on it first."
+        )
+    return bank.table[[]]
+
+
+def _explained_variance(bank: Bank) -> float:
+    """By covariates. Their values are not saved, but the persons' scores show the whole spread."""
+    if not bank.covariates or (persons := _saved(bank, "persons")) is None:
+        return 0.0
+    scores = persons[["theta", "sd"]].dropna().to_numpy()
+    whole = scores[:, 0].var() + np.mean(scores[:, 1] ** 2)
+    return max(whole - bank.estimate.theta_sd**2, 0.0)
+
+
+def _length(bank: Bank, spec: ShortFormSpec) -> int:
+    assert spec.length, "there is a length where there is no budget"
+    if spec.length > (count := len(bank.items.names)):
+        raise InputError(
+            f"`length` is {spec.length:,}, and {bank.source} has {count:,} items with estimates. "
+            "Ask for no more than that."
+        )
+    return spec.length
+
+
+def _costs(bank: Bank, as_given: pd.DataFrame, name: str | None, budget: float) -> Floats:
+    table, name = bank.table, name or "exposure"
+    if "exposure" in as_given:
+        table = table.assign(
+            **dict.fromkeys(("exposure", bank.spec.data.exposure), as_given["exposure"])
+        )
+    if (column := find_column(table, name)) is None:
+        raise InputError(
+            f"The items of {bank.source} have no column {name!r}. `cost` names one with a single "
+            f"value for each item, from the responses or the item table. "
+            + suggestion(name, table.columns)
+        )
+    costs = pd.to_numeric(table[column], errors="coerce").to_numpy(dtype=float, na_value=np.nan)
+    if (bad := ~(np.isfinite(costs) & (costs > 0))).any():
+        raise InputError(
+            f"A cost must be a number above 0, and {column!r} is not for "
+            f"{some_of(bank.table['item'][bad])}. Correct it and run again, or name another `cost`."
+        )
+    if budget < costs.min():
+        raise InputError(
+            f"A budget of {budget:g} buys nothing: the cheapest item has a {column!r} of "
+            f"{costs.min():g}. Give a larger one, in that column's units."
+        )
+    return costs
+
+
+def _notes(bank: Bank, form: ShortForm) -> tuple[str, ...]:
+    notes = []
+    if not bank.converged:
+        notes.append("The fit did NOT converge, so do not rely on this form.")
+    if bank.spec.fit.method == "vi":
+        notes.append("The fit is approximate (vi), and so is this form.")
+    if factors := bank.structure.factors:
+        if missed := [name for name in factors.names if name not in set(form.items["factor"])]:
+            notes.append(f"No item was chosen for {some_of(missed)}.")
+        notes.append("Each factor's precision is from its own items. Correlated ones add to it.")
+    return tuple(notes)
+
+
+def _require_no_file_of_a_run(file: Path, bank: Bank) -> None:
+    if file.is_dir() or file.suffix.casefold() != ".csv":
+        raise InputError(f"Cannot write the form to {file}. Name a file that ends in .csv.")
+    folder, target = Path(bank.source), file.resolve()
+    results = (
+        parent
+        for parent in target.parents
+        if (parent / "manifest.json").exists() and (parent / "summary.json").exists()
+    )
+    if any(results) or target in {(folder / name).resolve() for name in bank.spec.files()}:
+        raise InputError(f"{file} is a run's data, or is in its out/. Choose another file.")
+
+
+def _save(table: pd.DataFrame, file: Path, force: bool) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        write_table(draft := Path(folder) / "table.csv", table)
+        content = draft.read_bytes()
+    if file.exists() and not force and file.read_bytes() != content:
+        raise InputError(f"{file} exists. Choose another file, or overwrite it with --force.")
+    write_text(file, content.decode("utf-8"))
