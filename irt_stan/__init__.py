@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from irt_stan.workflow.new_run import fit
     from irt_stan.workflow.result import Run
     from irt_stan.workflow.runs import list_runs, report, run
+    from irt_stan.workflow.scoring import score
     from irt_stan.workflow.setting_up import setup
     from irt_stan.workflow.shortening import shorten
     from irt_stan.workflow.simulating import simulate
@@ -36,6 +37,7 @@ __all__ = [
     "list_runs",
     "report",
     "run",
+    "score",
     "setup",
     "shorten",
     "simulate",
@@ -54,6 +56,7 @@ _HOMES = {
     "list_runs": "workflow.runs",
     "report": "workflow.runs",
     "run": "workflow.runs",
+    "score": "workflow.scoring",
     "setup": "workflow.setting_up",
     "shorten": "workflow.shortening",
     "simulate": "workflow.simulating",

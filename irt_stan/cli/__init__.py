@@ -55,6 +55,14 @@ def _shorten(out: str, **options: Any) -> int:
     return DONE if form.converged else NOT_CONVERGED
 
 
+def _score(**options: Any) -> None:
+    table = irt_stan.score(**options)
+    if "out" in options:
+        print(f"Scored {table['theta'].count():,} persons: {options['out']}")
+    else:
+        print(table.to_string(index=False, float_format="{:.3f}".format, na_rep=""))
+
+
 def _list(**options: Any) -> None:
     table = irt_stan.list_runs(**options).astype(object)
     print(table.fillna("").to_string(index=False) if len(table) else "No runs here.")
@@ -120,6 +128,10 @@ def _parser() -> argparse.ArgumentParser:
     add_short_form_flags(
         command("shorten", "choose the items that best measure a range of ability", _shorten)
     )
+
+    score = command("score", "score new persons on a finished run's scale", _score)
+    flags.add_scoring_flags(score)
+    flags.add_data_flags(score)
 
     runs = command("list", "show a table of runs", _list)
     runs.add_argument("folder", metavar="DIR", nargs="?", help="where they are (default: runs)")

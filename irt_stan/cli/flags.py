@@ -89,6 +89,21 @@ def add_data_flags(parser: argparse.ArgumentParser) -> None:
         add(flag, type=int, metavar="N")
 
 
+def add_scoring_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("folder", metavar="DIR", help="a finished fit")
+    add("data", metavar="DATA", help="the new responses; data flags default to the run's")
+    add("--out", metavar="FILE", help="the CSV file to write; without it, the scores are printed")
+    add("--plausible-values", type=int, metavar="N", help="add N draws of each ability")
+    add(
+        "--no-covariates",
+        dest="covariates",
+        action="store_false",
+        help="give everybody the same prior, whatever the run's regression",
+    )
+    add("--seed", type=int, metavar="N", help="of the plausible values; default: the run's")
+
+
 def add_import_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(

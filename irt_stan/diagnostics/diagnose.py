@@ -22,7 +22,6 @@ from irt_stan.model.fit import Fit
 from irt_stan.model.rules import as_proportion, rule_names
 from irt_stan.model.state import at_estimates
 from irt_stan.spec.fit import RunSpec
-from irt_stan.spec.shifts import ShiftLimits
 
 
 def diagnose(prepared: Prepared, fit: Fit, spec: RunSpec) -> Diagnosis:
@@ -42,11 +41,9 @@ def diagnose(prepared: Prepared, fit: Fit, spec: RunSpec) -> Diagnosis:
         parts.append(signed_error(rows, groups, spec.diagnostics, spec.fit.interval))
     if spec.dif:
         parts.append(fairness(prepared, at_estimates(fit), spec.dif, spec.fit.interval))
-    if problem.anchored:
-        limits = spec.anchors.drift if spec.anchors else ShiftLimits()
-        parts.append(
-            anchor_drift(problem, at_estimates(fit), prepared.anchor_sd, limits, spec.fit.interval)
-        )
+    if prepared.anchors and spec.anchors:
+        given_sd, limits = prepared.anchors.difficulty_sd, spec.anchors.drift
+        parts.append(anchor_drift(problem, at_estimates(fit), given_sd, limits, spec.fit.interval))
     return Diagnosis(
         {name: table for part in parts for name, table in part.tables.items()},
         [finding for part in parts for finding in part.findings],

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from irt_stan.arrays import Floats, Ints, Mask
+from irt_stan.arrays import Ints, Mask
 from irt_stan.errors import InputError
 from irt_stan.families import family_named
 from irt_stan.families.likelihood import at_one_extreme

@@ -82,6 +82,10 @@ def _estimate_figures(part: Outputs) -> dict[str, p9.ggplot]:
         plot = intervals(testlets, testlets["testlet"], "testlet_sd", "Testlet SD", "Testlets")
         few = len(testlets) <= MOST_LABELLED
         figures["testlet_sds"] = plot + (p9.expand_limits(x=0) if few else p9.expand_limits(y=0))
+    if (terms := tables.get("regression")) is not None:
+        figures["coefficients"] = intervals(
+            terms, terms["covariate"], "coefficient", "Coefficient", "Covariates"
+        )
     if "pairs" in tables:
         figures["pair_chances"] = pair_chances(tables["pairs"])
     if "traces" in tables:

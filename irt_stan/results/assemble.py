@@ -14,6 +14,7 @@ from irt_stan.results.estimate_tables import estimate_tables
 from irt_stan.results.fit_tables import fit_tables
 from irt_stan.results.information_tables import information_tables
 from irt_stan.results.leaderboard_tables import leaderboard_tables, units
+from irt_stan.results.population_tables import population_tables
 from irt_stan.results.posterior import posterior_groups
 from irt_stan.results.summary import components_summary, fit_summary
 from irt_stan.spec.fit import RunSpec
@@ -45,6 +46,7 @@ def assemble(
 
 def _outputs(prepared: Prepared, fit: Fit, spec: RunSpec, links: Connectivity) -> Outputs:
     tables = estimate_tables(prepared, fit) | convergence_tables(fit)
+    tables |= population_tables(prepared, fit, spec.fit.interval)
     tables |= leaderboard_tables(prepared, fit, spec, tables["items"])
     tables |= fit_tables(prepared, fit, spec, linkage_finding(links))
     tables |= information_tables(prepared, fit, spec, tables.get("item_fit"))

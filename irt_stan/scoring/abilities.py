@@ -51,10 +51,10 @@ def score_abilities(
     while len(todo):
         if nodes > _MOST_NODES:
             raise InputError(
-                f"The responses of {some_of(np.array(problem.persons)[todo.index])} are far outside "
-                "anything that the run saw. Check their units and exposures."
+                f"The responses of {some_of(np.array(problem.persons)[todo.index])} are far "
+                "outside anything that the run saw. Check their units and exposures."
             )
-        unfinished = []
+        unfinished: list[int] = []
         batch = todo.groupby(["step", "centre"]).cumcount() // _PERSONS_AT_ONCE
         for _, own in todo.groupby(["step", "centre", batch]):
             (step, centre), members = own.iloc[0], own.index.to_numpy()

@@ -38,8 +38,8 @@ def score_table(new: Newcomers, bank: Bank, n_plausible: int, seed: int) -> pd.D
 def _finite(bank: Bank) -> Draws:
     if not all(np.isfinite(block).all() for block in bank.draws.values()):
         raise InputError(
-            f"Some parameters of {bank.source} have no finite estimate. Mend what its report names, "
-            "or fit it by hmc."
+            f"Some parameters of {bank.source} have no finite estimate. Mend what its report "
+            "names, or fit it by hmc."
         )
     return bank.draws
 
