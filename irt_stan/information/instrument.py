@@ -29,9 +29,7 @@ class Traits(NamedTuple):
     prior_sd: Floats
 
 
-def traits_of(
-    structure: Structure, estimate: Parameters, draws: Draws, explained_variance: float = 0.0
-) -> Traits:
+def traits_of(structure: Structure, estimate: Parameters, draws: Draws) -> Traits:
     if factors := structure.factors:
         names, of_item, sd = factors.names, factors.of_item, estimate.factor_sd
         shift = draws.get("factor_shift", np.zeros((1, 1, len(names)))).mean(axis=(0, 1))
@@ -39,7 +37,8 @@ def traits_of(
         names, of_item = [""], np.zeros_like(structure.of_item)
         sd, shift = np.array([estimate.theta_sd]), np.array([estimate.shift])
     sd = np.maximum(sd, _LEAST_SD)
-    return Traits(names, of_item, 0 - shift, np.sqrt(sd**2 + explained_variance), sd)
+    explained = np.mean(draws.get("explained_sd", np.zeros(1)) ** 2)
+    return Traits(names, of_item, 0 - shift, np.sqrt(sd**2 + explained), sd)
 
 
 class Bundles(NamedTuple):

@@ -38,8 +38,7 @@ def information_tables(
 
 def _tables(prepared: Prepared, fit: Fit, seed: int, curved: Ints) -> dict[str, pd.DataFrame]:
     problem, estimate = fit.problem, point_estimate(fit.estimates)
-    explained = float(np.var(estimate.theta_mean(problem.covariates)))
-    traits = traits_of(problem.structure, estimate, fit.draws, explained)
+    traits = traits_of(problem.structure, estimate, fit.draws)
     given = _as_given(prepared)
     conditions = conditions_in(given)
     instrument = Instrument(problem.items, problem.structure, estimate, conditions, traits)

@@ -48,7 +48,7 @@ def shorten(
     if out is not None:
         _require_no_file_of_a_run(Path(out), bank)
     as_given = _as_given(bank)
-    traits = traits_of(bank.structure, bank.estimate, bank.draws, _explained_variance(bank))
+    traits = traits_of(bank.structure, bank.estimate, bank.draws)
     instrument = Instrument(
         bank.items, bank.structure, bank.estimate, conditions_in(as_given), traits
     )
@@ -80,15 +80,6 @@ def _as_given(bank: Bank) -> pd.DataFrame:
             "Use `irt-stan run --force` on it first."
         )
     return bank.table[[]]
-
-
-def _explained_variance(bank: Bank) -> float:
-    """By covariates. Their values are not saved, but the persons' scores show the whole spread."""
-    if not bank.covariates or (persons := _saved(bank, "persons")) is None:
-        return 0.0
-    scores = persons[["theta", "sd"]].dropna().to_numpy()
-    whole = scores[:, 0].var() + np.mean(scores[:, 1] ** 2)
-    return max(whole - bank.estimate.theta_sd**2, 0.0)
 
 
 def _length(bank: Bank, spec: ShortFormSpec) -> int:

@@ -54,8 +54,10 @@ def test_every_family_has_means_on_its_curve_and_the_sd_that_persons_get():
 
 def test_with_normal_responses_in_testlets_the_sd_is_exactly_the_posterior_one():
     simulated = simulate(("lognormal",), persons=150, testlet_sd=(0.6, 1.0), missing=0)
-    table = tables_of(as_simulated(simulated))["information"].dropna()
-    np.testing.assert_allclose(table["sd"], table["median_sd"], rtol=1e-3)
+    # The default grid leaves 0.3% of error in the persons' SDs, which are the reference here.
+    found = as_simulated(simulated, fit={"grid_tolerance": 1e-5})
+    table = tables_of(found)["information"].dropna()
+    np.testing.assert_allclose(table["sd"], table["median_sd"], rtol=1e-5)
     assert (table["if_independent"] > 1.5 * table["information"]).all()
 
 

@@ -17,7 +17,7 @@ from tests.diagnosed import long
 from tests.inputs import refused
 
 ODD_NAME = "=1+$a$ <b>"
-NEW_TABLES = ("information", "item_information", "item_curves", "item_means")
+TABLES = ("information", "item_information", "item_curves", "item_means")
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +68,7 @@ def test_the_whole_test_is_its_own_longest_form(routes):
 
 
 def test_the_command_needs_only_out_and_keeps_text_as_text(copy, tmp_path, capsys):
-    (copy / "responses.csv").unlink()
+    next(copy.glob("responses*.csv")).unlink()
     file = tmp_path / "new" / "form.csv"
     command = ["shorten", str(copy), "--out", str(file), "--ability", "-1", "0.5", "--length"]
     assert main([*command, "11"]) == main([*command, "11"]) == 0
@@ -84,10 +84,11 @@ def test_an_unconverged_fit_is_marked(copy, tmp_path, capsys):
     assert "NOT converge" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("name", ["out/items.csv", "x/../out/new.csv", "responses.csv", "run.toml"])
+@pytest.mark.parametrize("name", ["out/items.csv", "x/../out/new.csv", "responses*", "run.toml"])
 def test_no_file_of_the_run_is_overwritten(copy, name):
-    with refused(name):
-        irt_stan.shorten(copy, copy / name, length=2, force=True)
+    file = next(copy.glob(name), copy / name)
+    with refused(file.name):
+        irt_stan.shorten(copy, file, length=2, force=True)
 
 
 @pytest.mark.parametrize(
@@ -124,7 +125,7 @@ def test_curves_that_were_not_saved_are_worked_out_alike(routes, copy):
 
 def test_a_folder_without_the_tables_still_opens(routes, copy):
     assert "Test information" in routes.report_path.read_text()
-    for name in NEW_TABLES:
+    for name in TABLES:
         (copy / "out" / f"{name}.csv").unlink()
         edit_json(copy / "out" / "manifest.json", lambda m, name=name: m["tables"].pop(name))
     assert "Test information" not in irt_stan.report(copy).read_text()
@@ -143,3 +144,16 @@ def test_a_form_serves_every_factor_and_follows_the_range(tmp_path):
     for ability, names in (((-3, -2), {"i0000", "i0001"}), (2.5, {"i0008", "i0009"})):
         assert set(irt_stan.shorten(tmp_path, length=2, ability=ability).items["item"]) == names
     assert "No item was chosen for" in str(irt_stan.shorten(tmp_path, length=1))
+
+
+def test_with_covariates_the_range_is_that_of_the_whole_population(tmp_path):
+    rng = np.random.default_rng(1)
+    age = rng.normal(10, 1, 400)
+    theta = rng.normal(age - 10, 0.6)[:, None]
+    rows = long(1.0 * (rng.random((400, 10)) < expit(theta - np.linspace(-1, 1, 10))))
+    rows["age"] = age[rows["person"].str[1:].astype(int)]
+    run = irt_stan.fit(rows, "rasch", tmp_path, method="mml", covariates="age", progress=False)
+    whole = np.sqrt(run.persons["theta"].var(ddof=0) + np.mean(run.persons["sd"] ** 2))
+    ends = irt_stan.shorten(tmp_path, length=3).precision["ability"].iloc[[0, -1]]
+    assert whole > 1.5 * run.summary["theta_sd"]
+    assert ends.tolist() == pytest.approx(stats.norm.ppf([0.05, 0.95], 0, whole), rel=0.02)
