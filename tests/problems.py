@@ -3,10 +3,12 @@
 import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 
+import irt_stan
 from irt_stan.estimation.fitting import fit
 from irt_stan.estimation.item_data import values_without_priors
 from irt_stan.model.build import prepare
@@ -21,6 +23,7 @@ MIXED = ("rasch", "2pl", "pcm", "gpcm", "logit_normal")
 METRICS = tuple(name for name in FAMILIES if name not in MIXED)
 EACH_AND_MIXED = {name: (name,) for name in FAMILIES} | {"mixed": MIXED, "all": tuple(FAMILIES)}
 PHI = 8.0
+QUICK = {"diagnostics": {"simulations": 19}, "leaderboard": {"max_persons": 0}}
 
 
 @dataclass(frozen=True)
@@ -29,29 +32,61 @@ class Simulated:
     theta: np.ndarray
     rows: pd.DataFrame
 
-    def problem(self, method="hmc", model=None, **rule):
-        """Persons, items and testlets keep their numbers. `rule` has keys for every item rule."""
+    @property
+    def structure(self):
+        return "testlet" if len(self.truth.testlet_sd) else "single"
+
+    @property
+    def rules(self):
+        return [rule_for(name) for name in dict.fromkeys(item.family for item in self.truth.items)]
+
+    def table(self):
+        """As a user would have it. Persons, items and testlets keep their order."""
         items = [self.truth.items[n] for n in self.rows["item"]]
-        table = self.rows.assign(
+        return self.rows.assign(
             person=self.rows["person"].map("p{:04d}".format),
             item=self.rows["item"].map("i{:04d}".format),
             kind=[item.family for item in items],
             testlet=["" if item.testlet is None else f"t{item.testlet:02d}" for item in items],
         )
+
+    def run(self, out, table=None, **settings):
+        settings = {"method": "mml", "structure": self.structure, "progress": False} | settings
+        table = self.table() if table is None else table
+        return fit_without_report(table, self.rules, out, **settings)
+
+    def with_persons(self, theta, seed):
+        """The same items, answered by others."""
+        rng, parts = np.random.default_rng(seed), []
+        effect = rng.normal(0, self.truth.testlet_sd, (len(theta), len(self.truth.testlet_sd)))
+        for number, item in enumerate(self.truth.items):
+            ability = theta + (0 if item.testlet is None else effect[:, item.testlet])
+            x, exposure, censored = _responses(item, rng, ability)
+            part = pd.DataFrame({"person": range(len(theta)), "item": number, "response": 1.0 * x})
+            parts.append(part.assign(exposure=exposure, censored=censored))
+        return Simulated(self.truth, theta, pd.concat(parts, ignore_index=True))
+
+    def problem(self, method="hmc", model=None, **rule):
+        """`rule` has keys for every item rule."""
+        table = self.table()
         rules = [rule_for(name) | rule for name in table["kind"].unique()]
-        structure = "testlet" if len(self.truth.testlet_sd) else "single"
         with tempfile.TemporaryDirectory() as folder:
             table.to_csv(Path(folder) / "responses.csv", index=False)
             return read_problem(
                 Path(folder),
                 data={"path": "responses.csv"},
                 items=rules,
-                model={"structure": structure} | (model or {}),
+                model={"structure": self.structure} | (model or {}),
                 fit={"method": method},
             )
 
     def with_rows(self, rows):
         return replace(self, rows=rows)
+
+
+def fit_without_report(*arguments, **settings):
+    with mock.patch("irt_stan.workflow.runs.report"):
+        return irt_stan.fit(*arguments, **settings)
 
 
 def rule_for(name):

@@ -7,6 +7,7 @@ triangular matrix whose rows are scaled to length 1, so that a singular matrix i
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.linalg import null_space
 
 from irt_stan.arrays import Floats, Ints, starts
 from irt_stan.families.likelihood import ItemValues
@@ -103,6 +104,11 @@ class Coordinates:
         moved[1:, self.of_covariance] += DELTA * np.eye(count)
         found = self.covariance(moved)
         return found[0], (found[1:] - found[0]).reshape(count, -1) / DELTA
+
+    def idle_directions(self, raw: Floats) -> Floats:
+        """A column for each that changes nothing: the triangle has more entries than it needs."""
+        own = null_space(self.covariance_with_derivatives(raw)[1].T, rcond=100 * DELTA)
+        return np.pad(own, ((self.of_covariance.start, 0), (0, 0)))
 
     def nudges(self, items: Ints, own: ItemValues) -> Iterator[tuple[Ints, ItemValues]]:
         """For each kind of coordinate: which each item has, or -1, and all moved by DELTA."""

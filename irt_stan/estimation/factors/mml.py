@@ -21,6 +21,7 @@ from irt_stan.spec.fit import FitSettings
 
 _MOST_GAIN_LEFT = 0.02
 _LARGEST_ERROR = 1.0
+_STIFFNESS = 1e6
 
 
 def maximise_factors(problem: Problem, settings: FitSettings, start: Parameters | None) -> Maximum:
@@ -36,14 +37,16 @@ def fit_factors(problem: Problem, settings: FitSettings, standard_errors: bool) 
     curvature = None
     if standard_errors:
         log.info("Computing standard errors")
-        curvature = search.curvature(summit)
+        # Held still, or draws would stray so far along them that they do move the correlations.
+        idle = summit.root.T @ search.objective.coordinates.idle_directions(summit.raw)
+        curvature = search.curvature(summit) + _STIFFNESS * idle @ idle.T
 
     def values_at(offsets: Floats) -> Draws:
         raw = summit.raw + offsets @ summit.root.T
         return without_empty(with_derived(problem, search.objective.coordinates.blocks(raw)))
 
     found = wald(values_at, len(summit.raw), curvature, settings)
-    # The triangle has more coordinates than there are correlations, so only items can be flat.
+    # A correlation or SD on its boundary is flat too, and is flagged elsewhere.
     items: Draws = {
         name: found.flat_changes[name] for name in ("difficulty", "slope") if name in found.draws
     }
