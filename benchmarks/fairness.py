@@ -2,14 +2,14 @@
 
 python -m benchmarks.fairness [--replicates N] [NAME...]
 
-Each data set is fitted by `mml` with no regard to the groups, as a user's would be. Anchor drift
-sets one such fit against another of new persons.
+Each data set is fitted by `mml` with no regard to the groups, as a user's would be. For anchor
+drift, the reference group is fitted first and the other is anchored to that fit.
 """
 
 import argparse
 import tempfile
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -19,8 +19,9 @@ from scipy.special import expit
 from irt_stan.diagnostics.shifts.drift import anchor_drift
 from irt_stan.diagnostics.shifts.fairness import fairness
 from irt_stan.estimation.fitting import fit
+from irt_stan.model.bank import Bank
 from irt_stan.model.build import Prepared, prepare
-from irt_stan.model.fit import Fit
+from irt_stan.model.fit import Fit, point_estimate
 from irt_stan.model.state import at_estimates
 from irt_stan.responses.load import load_responses
 from irt_stan.spec.fit import RunSpec
@@ -62,6 +63,8 @@ DESIGNS = {
     "factors": Design(("rasch", "pcm"), 20, 4, 300, 15, factors=2),
     "5-anchors": Design(("rasch",), 20, 1, 600, 40, anchors=5),
     "20-anchors": Design(("rasch",), 30, 2, 600, 30, anchors=20, one_way=True),
+    "2pl-anchors": Design(("2pl",), 20, 2, 600, 30, anchors=15),
+    "mixed-anchors": Design(ALL, 24, 3, 300, 20, anchors=16),
 }
 
 
@@ -106,7 +109,9 @@ def simulate(design: Design, rng: np.random.Generator) -> tuple[pd.DataFrame, pd
     return pd.concat(parts), pd.Series(shift, names)
 
 
-def _fitted(design: Design, rows: pd.DataFrame) -> tuple[Prepared, Fit]:
+def _fitted(
+    design: Design, rows: pd.DataFrame, bank: Bank | None = None
+) -> tuple[RunSpec, Prepared, Fit]:
     structure = "testlet" if design.testlet_size else "factors" if design.factors > 1 else "single"
     settings = {
         "data": {"path": "responses.csv"},
@@ -114,11 +119,30 @@ def _fitted(design: Design, rows: pd.DataFrame) -> tuple[Prepared, Fit]:
         "model": {"structure": structure},
         "fit": {"method": "mml"},
     }
+    if bank:
+        settings["anchors"] = {"run": bank.source, "items": bank.items.names[: design.anchors]}
     spec = validated(RunSpec, settings, "benchmark")
     with tempfile.TemporaryDirectory() as folder:
         rows.to_csv(Path(folder) / "responses.csv", index=False)
-        prepared = prepare(load_responses(spec.data, Path(folder)), spec)
-    return prepared, fit(prepared.problem, spec.fit)
+        prepared = prepare(load_responses(spec.data, Path(folder)), spec, bank)
+    return spec, prepared, fit(prepared.problem, spec.fit)
+
+
+def _bank(spec: RunSpec, prepared: Prepared, fitted: Fit) -> Bank:
+    """What `open_bank` would read, without the cost of writing a run and its report."""
+    problem = prepared.problem
+    return Bank(
+        source="earlier",
+        spec=spec,
+        converged=True,
+        items=problem.items,
+        rule=problem.items.rule,
+        table=pd.DataFrame({"sd": fitted.estimates["difficulty"].sd}),
+        structure=problem.structure,
+        covariates=[],
+        draws=fitted.draws,
+        estimate=point_estimate(fitted.estimates),
+    )
 
 
 def replicate(design: Design, rng: np.random.Generator) -> pd.DataFrame:
@@ -126,15 +150,13 @@ def replicate(design: Design, rng: np.random.Generator) -> pd.DataFrame:
     rows, shift = simulate(design, rng)
     unit, gap_covered = 1.0, np.nan
     if design.anchors:
-        earlier = _fitted(design, rows[rows["focal"] == 0])[1].estimates["difficulty"]
-        prepared, fitted = _fitted(design, rows[rows["focal"] == 1])
-        given = np.where(np.arange(design.items) < design.anchors, earlier.mean, np.nan)
-        problem = replace(prepared.problem, anchored={"difficulty": given})
-        start = time.process_time()
-        found = anchor_drift(problem, at_estimates(fitted), earlier.sd, ShiftLimits(), 0.95)
+        bank = _bank(*_fitted(design, rows[rows["focal"] == 0]))
+        _, prepared, fitted = _fitted(design, rows[rows["focal"] == 1], bank)
+        given_sd, start = prepared.anchors.difficulty_sd, time.process_time()
+        found = anchor_drift(prepared.problem, at_estimates(fitted), given_sd, ShiftLimits(), 0.95)
         table = found.tables["anchors"]
     else:
-        prepared, fitted = _fitted(design, rows)
+        _, prepared, fitted = _fitted(design, rows)
         settings, start = DifSpec(by=("focal",), reference={"focal": 0}), time.process_time()
         found = fairness(prepared, at_estimates(fitted), settings, 0.95)
         table, gap = found.tables["dif"], found.tables["dif_groups"].query("role == 'focal'")

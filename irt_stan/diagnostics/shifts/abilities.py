@@ -77,7 +77,10 @@ class Matched(NamedTuple):
 
 
 class Abilities:
-    """Given the sites, and a prior covariance of the traits for each person."""
+    """Given the sites, and a prior covariance of the traits for each person.
+
+    `mean` is that of the ability behind each response.
+    """
 
     def __init__(self, cells: Cells, sites: Sites, prior: Floats) -> None:
         self._cells, self.sites = cells, sites
@@ -94,12 +97,12 @@ class Abilities:
         self._scores = np.einsum("pfg,pg->pf", self._covariance, self._pull)
         mean = self._scores.ravel()[cells.score] + cells.effect_variance * pull
         variance = self._passed * np.einsum("pff->pf", self._covariance).ravel()[cells.score]
-        self._mean = (self._passed * mean)[cells.of_response]
+        self.mean = (self._passed * mean)[cells.of_response]
         self._variance = (self._passed * (variance + cells.effect_variance))[cells.of_response]
 
     def by_location(self) -> Floats:
         """The derivative of the sites' log likelihood by a rise in each response's ability."""
-        return self.sites.pull - self.sites.precision * self._mean
+        return self.sites.pull - self.sites.precision * self.mean
 
     def by_prior_mean(self) -> tuple[Floats, Floats]:
         """For each person, the gradient of the sites' log likelihood, and minus its Hessian."""
@@ -136,7 +139,7 @@ class Abilities:
         mass = np.empty((_NODES, len(sd)))
         for row, node in zip(mass, nodes, strict=True):
             step = node * sd
-            row[:] = log_density(self._mean + step) - step * (rise - precision * step / 2)
+            row[:] = log_density(self.mean + step) - step * (rise - precision * step / 2)
         mass -= mass.max(axis=0)
         total, first, second = weights * nodes ** np.arange(3)[:, None] @ np.exp(mass, out=mass)
         moved = sd * first / total
@@ -146,5 +149,5 @@ class Abilities:
         gradient = rise + others * moved
         # A density that bends upwards would give a negative precision, so there only means match.
         new_precision = np.maximum(1 / variance - others, _LEAST_PRECISION)
-        sites = Sites(gradient + new_precision * (self._mean + moved), new_precision)
-        return Matched(sites, gradient, (self._mean + moved) * gradient + variance * others - 1)
+        sites = Sites(gradient + new_precision * (self.mean + moved), new_precision)
+        return Matched(sites, gradient, (self.mean + moved) * gradient + variance * others - 1)

@@ -13,6 +13,7 @@ from irt_stan.model.estimate import Estimate
 LEAST_RESPONSES = 5  # to an item, in each group
 LEAST_ITEMS = 3  # to a trait: of two that disagree, either could be the one that moved
 NOT_CHECKED = "not checked"
+_LEAST_KEPT = 0.05  # of the variance at the maximum
 _LEAST_SD = 0.1  # of ability, as the unit of shifts
 
 
@@ -43,7 +44,9 @@ def contrast(
     se, shift = np.full(len(trait), np.nan), np.full((4, len(trait)), np.nan)
     offset = np.full((4, n_traits), np.nan)
     if checked.any():
-        se[checked], shared = _errors(found, groups, baseline.variance, checked)
+        typical = pd.Series(difference).where(checked).groupby(trait).transform("median")
+        apart = np.where(checked, difference - typical, 0)
+        se[checked], shared = _errors(found, groups, baseline.variance, checked, apart)
         pooled = pool(
             (difference / of_item)[checked], (se / of_item)[checked], trait[checked], interval
         )
@@ -65,11 +68,12 @@ def contrast(
 
 
 def _errors(
-    found: Recalibration, groups: list[int], given: Floats, checked: Mask
+    found: Recalibration, groups: list[int], given: Floats, checked: Mask, apart: Floats
 ) -> tuple[Floats, Floats]:
     """Each checked item's own standard error, and for each trait the one that its items share.
 
     They are those that give the right variance to the items' mean, and to each item less that.
+    `apart` is roughly how far each item is from the others.
     """
     trait, n_traits = found.traits.of_item, len(found.traits.names)
     weight = np.where(checked, 1 / (found.rough_variance[groups].sum(axis=0) + given), 0)
@@ -78,4 +82,6 @@ def _errors(
     own = np.asarray(of_contrast)[checked] / (1 - weight[checked])
     shared = of_mean - sum_by(trait[checked], weight[checked] ** 2 * own, n_traits)
     by_slope = found.lever[groups[0]] - found.lever[groups[1:]].sum(axis=0)
-    return np.sqrt(own + (given + by_slope**2)[checked]), np.sqrt(np.maximum(shared, 1e-12))
+    added = given + by_slope**2 + found.curves.added_variance(groups, apart, given)
+    variance = np.maximum(own + added[checked], _LEAST_KEPT * own)
+    return np.sqrt(variance), np.sqrt(np.maximum(shared, 1e-12))

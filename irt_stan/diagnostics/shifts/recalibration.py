@@ -21,6 +21,7 @@ from irt_stan.diagnostics.shifts.abilities import (
     cells_of,
     traits_of,
 )
+from irt_stan.diagnostics.shifts.curvature import Curves
 from irt_stan.model.prediction import Predictor
 from irt_stan.model.problem import FIXED, Problem
 from irt_stan.model.state import State
@@ -79,6 +80,7 @@ class Recalibration:
     mean: Floats
     covariance: Floats
     information: _Information
+    curves: Curves
     settled: bool
 
     @cached_property
@@ -152,14 +154,8 @@ class _Search:
 
     def sweep(self, free_slope: Mask, pace: float) -> float:
         """Returns the largest step, in standard errors."""
-        problem = self.problem
-        centre = self.difficulty + self.shift[self.column] - self.prior_mean[problem.person]
-        scale = np.exp(self.stretch)[problem.item]
-        matched = self._abilities().matched(
-            lambda ability: self.predictor.log_density(
-                problem.observed, self.difficulty + scale * (ability - centre)
-            )
-        )
+        centre = self._centre()
+        matched = self._abilities().matched(lambda ability: self._log_density(ability - centre))
         self.sites = Sites(
             *(old + pace * (new - old) for old, new in zip(self.sites, matched.sites, strict=True))
         )
@@ -171,7 +167,13 @@ class _Search:
 
     def result(self, settled: bool) -> Recalibration:
         precision, cells = self.sites.precision, self.cells
-        information = self._information(self._abilities())
+        abilities = self._abilities()
+        information, above = self._information(abilities), abilities.mean - self._centre()
+
+        def height(move: Floats) -> Floats:
+            log_lik = self._by_column(self._log_density(above - move.ravel()[self.column]))
+            return (log_lik - self.prior * move.ravel() ** 2 / 2).reshape(self.shape)
+
         noise = self._by_column(precision**2 * cells.effect_variance[cells.of_response])
         return Recalibration(
             traits=self.traits,
@@ -182,8 +184,17 @@ class _Search:
             mean=np.array([self.prior_mean[self.group == g].mean() for g in range(self.shape[0])]),
             covariance=self.covariance,
             information=information,
+            curves=Curves(height, information.own.reshape(self.shape)),
             settled=settled,
         )
+
+    def _centre(self) -> Floats:
+        """Each response's difficulty in its group, less its person's prior mean."""
+        return self.difficulty + self.shift[self.column] - self.prior_mean[self.problem.person]
+
+    def _log_density(self, above_centre: Floats) -> Floats:
+        stretched = np.exp(self.stretch)[self.problem.item] * above_centre
+        return self.predictor.log_density(self.problem.observed, self.difficulty + stretched)
 
     def _abilities(self) -> Abilities:
         return Abilities(self.cells, self.sites, self.covariance[self.group])
