@@ -16,6 +16,10 @@ _BULK = 0.9  # of the population, which the default range holds
 _POINTS, _PRINTED_EVERY = 21, 5
 _FEWEST_DRAWS, _MOST_DRAWS = 20, 200
 _MOST_VALUES = 5_000_000  # items by draws by points
+_ALL_ALIKE = (
+    "The model gives every item the same information, so it prefers none for its quality. "
+    "To tell continuous items apart, fit with `--dispersion-by item`."
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -92,7 +96,8 @@ def short_form(
         | _precision(short.ravel(), spread)
         | _precision(full.ravel(), spread, "full_")
     )
-    return ShortForm(items, precision)
+    tied = len(chosen) < len(names) and np.allclose(information, information[0], atol=0)
+    return ShortForm(items, precision, (_ALL_ALIKE,) if tied else ())
 
 
 def _precision(variance: Floats, spread: Floats, prefix: str = "") -> dict[str, Floats]:

@@ -58,7 +58,7 @@ def shorten(
     else:
         costs = _costs(bank, as_given, spec.cost, spec.budget)
         form = short_form(instrument, bank.draws, spec.budget, costs, ends)
-    form = replace(form, notes=_notes(bank, form), converged=bank.converged)
+    form = replace(form, notes=_notes(bank, spec, form), converged=bank.converged)
     if out is not None:
         _save(form.items, Path(out), force)
     return form
@@ -118,12 +118,24 @@ def _costs(bank: Bank, as_given: pd.DataFrame, name: str | None, budget: float) 
     return costs
 
 
-def _notes(bank: Bank, form: ShortForm) -> tuple[str, ...]:
-    notes = []
+def _notes(bank: Bank, spec: ShortFormSpec, form: ShortForm) -> tuple[str, ...]:
+    notes = list(form.notes)
     if not bank.converged:
         notes.append("The fit did NOT converge, so do not rely on this form.")
     if bank.spec.fit.method == "vi":
         notes.append("The fit is approximate (vi), and so is this form.")
+    if spec.budget is not None and spec.cost is None:
+        notes.append(
+            "An item costs its mean exposure in the fit. If that is km driven, a route that "
+            "ended early looks cheap: name a column of whole lengths with `--cost`."
+        )
+    if (item_fit := _saved(bank, "item_fit")) is not None:
+        flagged = item_fit["item"][item_fit["flag"].fillna("") != ""]
+        if len(doubtful := flagged[flagged.isin(form.items["item"])]):
+            notes.append(
+                f"item_fit.csv flags {some_of(doubtful)}, so the form may measure less well than "
+                "this. To choose without them, fit again with `--drop`."
+            )
     if factors := bank.structure.factors:
         if missed := [name for name in factors.names if name not in set(form.items["factor"])]:
             notes.append(f"No item was chosen for {some_of(missed)}.")

@@ -12,7 +12,7 @@ from scipy.special import expit
 import irt_stan
 from irt_stan.cli import main
 from irt_stan.plots.style import svg
-from irt_stan.store.tables import read_table
+from irt_stan.store.tables import read_table, write_table
 from tests.diagnosed import long
 from tests.inputs import refused
 
@@ -50,6 +50,7 @@ def test_a_budget_of_km_gives_the_precision_of_its_routes(routes):
     items = routes.items.set_index("item").loc[form.items["item"]]
     km = routes.tables["item_information"].set_index("item")["exposure"][items.index]
     assert 5 < km.sum() <= 6 and form.items["cost"].tolist() == km.tolist()
+    assert "mean exposure" in str(form)
     sd, ability = routes.summary["theta_sd"], form.precision["ability"].to_numpy()
     assert ability[[0, -1]] == pytest.approx(stats.norm.ppf([0.05, 0.95], 0, sd), rel=1e-5)
     counts = np.exp(-ability) * (km * np.exp(items["difficulty"])).sum()
@@ -76,6 +77,22 @@ def test_the_command_needs_only_out_and_keeps_text_as_text(copy, tmp_path, capsy
     assert main([*command, "3"]) == 2 and "--force" in capsys.readouterr().err
     assert ODD_NAME in set(read_table(file, {})["item"])
     assert main([*command, "3", "--force"]) == 0 and len(pd.read_csv(file)) == 3
+
+
+def test_a_chosen_item_that_misfits_is_named(routes, copy):
+    form = irt_stan.shorten(routes.folder, length=2, ability=0)
+    chosen, item_fit = form.items["item"].iloc[-1], routes.tables["item_fit"].copy()
+    item_fit.loc[item_fit["item"].isin([chosen, "i0011"]), "flag"] = "misfit"
+    write_table(copy / "out" / "item_fit.csv", item_fit)
+    (note,) = irt_stan.shorten(copy, length=2, ability=0).notes
+    assert not form.notes and chosen in note and "i0011" not in note
+
+
+def test_a_choice_among_equals_is_called_one(tmp_path):
+    rng = np.random.default_rng(1)
+    rows = long(rng.lognormal(rng.normal(size=(80, 1)), 0.5, (80, 5)))
+    irt_stan.fit(rows, "lognormal", tmp_path, method="mml", progress=False)
+    assert "same information" in str(irt_stan.shorten(tmp_path, length=2))
 
 
 def test_an_unconverged_fit_is_marked(copy, tmp_path, capsys):
