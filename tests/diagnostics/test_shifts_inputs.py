@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.fairness import Design, simulate
+from benchmarks.fairness import Design, replicate, simulate
 from irt_stan.diagnostics.shifts.levels import check_levels
 from irt_stan.errors import InputError
 from tests.diagnosed import diagnosed, read
@@ -84,3 +84,8 @@ def test_inflated_and_censored_responses_are_checked_too():
     ]
     dif = diagnosed(rows, rules, dif="focal").tables["dif"]
     assert list(dif["item"][dif["flag"] != ""]) == list(shift.index[shift != 0])
+
+
+def test_two_anchors_cannot_say_which_of_them_moved():
+    table = replicate(Design(("rasch",), 8, 1, 200, 1, anchors=2), np.random.default_rng(3))
+    assert list(table["flag"]) == ["not checked"] * 2

@@ -1,4 +1,4 @@
-"""Fairness and anchor drift from a DataFrame to a report, and the advice followed."""
+"""Fairness and anchor drift from a DataFrame to a report."""
 
 import numpy as np
 import pytest
