@@ -21,6 +21,8 @@ from irt_stan.store.folder import out_folder, read_json, write_text
 from irt_stan.store.tables import read_table, write_table
 from irt_stan.workflow.reopen import open_bank
 
+_FEW_RESPONSES = 30  # to an item
+
 
 def shorten(
     folder: str | Path,
@@ -124,10 +126,15 @@ def _notes(bank: Bank, spec: ShortFormSpec, form: ShortForm) -> tuple[str, ...]:
         notes.append("The fit did NOT converge, so do not rely on this form.")
     if bank.spec.fit.method == "vi":
         notes.append("The fit is approximate (vi), and so is this form.")
+    if (responses := bank.table["n_responses"].median()) < _FEW_RESPONSES:
+        notes.append(
+            f"The median item has {responses:g} responses, so the scale itself is uncertain. "
+            "That is not counted here, and scores can have much larger SDs."
+        )
     if spec.budget is not None and spec.cost is None:
         notes.append(
             "An item costs its mean exposure in the fit. If that is km driven, a route that "
-            "ended early looks cheap: name a column of whole lengths with `--cost`."
+            "ended early looks cheap: use `--cost`, or `import-carla --exposure route`."
         )
     if (item_fit := _saved(bank, "item_fit")) is not None:
         flagged = item_fit["item"][item_fit["flag"].fillna("") != ""]

@@ -88,11 +88,12 @@ def test_a_chosen_item_that_misfits_is_named(routes, copy):
     assert not form.notes and chosen in note and "i0011" not in note
 
 
-def test_a_choice_among_equals_is_called_one(tmp_path):
+def test_a_choice_among_equals_from_few_persons_is_called_one(tmp_path):
     rng = np.random.default_rng(1)
-    rows = long(rng.lognormal(rng.normal(size=(80, 1)), 0.5, (80, 5)))
+    rows = long(rng.lognormal(rng.normal(size=(20, 1)), 0.5, (20, 5)))
     irt_stan.fit(rows, "lognormal", tmp_path, method="mml", progress=False)
-    assert "same information" in str(irt_stan.shorten(tmp_path, length=2))
+    printed = str(irt_stan.shorten(tmp_path, length=2))
+    assert "same information" in printed and "has 20 responses" in printed
 
 
 def test_an_unconverged_fit_is_marked(copy, tmp_path, capsys):
