@@ -59,7 +59,7 @@ def main():
     checks = {"checks": pd.DataFrame({"check": ["none"], "status": "not_applicable"})}
     # Diagnostics and pictures would take most of the time, and change no estimate.
     with (
-        mock.patch("irt_stan.workflow.runs.report"),
+        mock.patch("irt_stan.reports.page.write_report"),
         mock.patch("irt_stan.results.assemble.fit_tables", return_value=checks),
         mock.patch("irt_stan.results.assemble.information_tables", return_value={}),
     ):

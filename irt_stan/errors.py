@@ -1,5 +1,6 @@
 """The failures that a user can act on. Each message gives the cause and the remedy."""
 
+import errno
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -14,6 +15,19 @@ class InputError(IrtStanError, ValueError):
 
 class FitTimeoutError(IrtStanError, TimeoutError):
     """A fit passed its `timeout`."""
+
+
+def from_the_system(error: OSError | MemoryError) -> IrtStanError:
+    if isinstance(error, MemoryError):
+        cause = "Memory ran out. Close other programs, or ask for fewer `draws` or persons"
+    elif error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        cause = (
+            f"The disk is full ({error.filename or error.strerror}). Free some space for the run's "
+            "folder and for the temporary folder, which TMPDIR names"
+        )
+    else:
+        cause = f"{error}. Check the path, and that you may write there"
+    return IrtStanError(f"{cause}, and try again. The last whole results are kept.")
 
 
 def some_of(names: Iterable[object], most: int = 8) -> str:

@@ -85,7 +85,7 @@ class Simulated:
 
 
 def fit_without_report(*arguments, **settings):
-    with mock.patch("irt_stan.workflow.runs.report"):
+    with mock.patch("irt_stan.reports.page.write_report"):
         return irt_stan.fit(*arguments, **settings)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import irt_stan
 from irt_stan.cli import flags
 from irt_stan.cli.short_form_flags import add_short_form_flags
-from irt_stan.errors import InputError, IrtStanError
+from irt_stan.errors import InputError, IrtStanError, from_the_system
 
 DONE, FAILED, BAD_INPUT, NOT_CONVERGED = 0, 1, 2, 3
 
@@ -21,9 +21,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         return command(**options) or DONE
-    except (IrtStanError, OSError) as error:
+    except IrtStanError as error:
         print(f"Error: {error}", file=sys.stderr)
         return BAD_INPUT if isinstance(error, InputError) else FAILED
+    except (OSError, MemoryError) as error:
+        print(f"Error: {from_the_system(error)}", file=sys.stderr)
+        return FAILED
     except KeyboardInterrupt:
         print("Interrupted. The last whole results are kept.", file=sys.stderr)
         return FAILED
@@ -95,7 +98,11 @@ def _parser() -> argparse.ArgumentParser:
     fit = command(
         "fit", "write a run.toml from flags, and run it", lambda **o: _finished(irt_stan.fit(**o))
     )
-    fit.add_argument("data", metavar="DATA", help="a CSV file with one row per response")
+    fit.add_argument(
+        "data",
+        metavar="DATA",
+        help="a table, long or wide: CSV, Excel, Parquet, SPSS or JSON lines",
+    )
     flags.add_model_flags(fit)
     flags.add_data_flags(fit)
 

@@ -73,6 +73,14 @@ def add_model_flags(parser: argparse.ArgumentParser) -> None:
 
 def add_data_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("data").add_argument
+    add("--sheet", metavar="NAME", help="of a workbook; default: the one with the id columns")
+    add("--layout", help="auto (default), long, wide (a row a person) or transposed")
+    for flag, summary in (
+        ("--columns", "a wide table's responses: names, q* or q1:q20"),
+        ("--attributes", "or else its columns that are no responses"),
+    ):
+        add(flag, type=_words, action="extend", metavar="COLUMNS", help=summary)
+    add("--decimal", metavar="MARK", help="a point or a comma, to settle numbers like 1,250")
     for flag in ("--person", "--item"):
         add(flag, type=_words, action="extend", metavar="COLUMNS", help="one or several id columns")
     for flag in ("--response", "--testlet", "--domain", "--target", "--placement"):
@@ -81,6 +89,7 @@ def add_data_flags(parser: argparse.ArgumentParser) -> None:
     add("--censored", metavar="COLUMN", help="1 if a response is a lower bound; default: censored")
     for flag in ("--persons", "--items"):
         add(flag, metavar="FILE", help=f"a table of the {flag[2:]}' attributes")
+        add(f"{flag}-sheet", metavar="NAME", help="its sheet, in a workbook")
     for flag in ("--keep", "--drop"):
         add(flag, action=_Filter, metavar="COLUMN=VALUES", help=f"{flag[2:]} such rows; may repeat")
     add("--missing", type=_values, metavar="CODES", help="codes that mean no response")

@@ -13,7 +13,7 @@ from irt_stan.comparison.variants import Source
 from irt_stan.errors import InputError, some_of, suggestion
 from irt_stan.responses.attributes import look_up
 from irt_stan.responses.ids import id_labels, natural_key
-from irt_stan.responses.table import find_column
+from irt_stan.responses.table import find_column, read_table
 from irt_stan.responses.values import absent
 from irt_stan.spec.compare import CompareSpec
 
@@ -109,7 +109,7 @@ def match(folder: Path, spec: CompareSpec, variants: dict[str, list[Source]]) ->
     tables = [own["attributes"].loc[labels] for own in stacked.values()]
     accounts, unlisted = [], pd.Series(False, ids.index)
     if spec.persons:
-        found = look_up(ids, folder / spec.persons)
+        found = look_up(ids, read_table(folder / spec.persons, list(ids.columns)))
         tables.insert(0, found.table)
         unlisted = (found.table == "").all(axis="columns")
         name, used = Path(spec.persons).name, found.n_rows - found.n_unused

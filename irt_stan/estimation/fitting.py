@@ -4,6 +4,7 @@ import numpy as np
 
 from irt_stan.estimation.joint import sample_jointly
 from irt_stan.estimation.marginal_draws import sample_marginally
+from irt_stan.estimation.memory import require_room
 from irt_stan.estimation.mml import maximise_likelihood
 from irt_stan.estimation.sketch import sketch
 from irt_stan.model.fit import Fit
@@ -21,6 +22,7 @@ _NODES_PER_SD_RATIO = 8  # a grid spans about 10 prior SDs, in steps of 1.3 post
 
 
 def fit(problem: Problem, settings: FitSettings) -> Fit:
+    require_room(problem, settings, "marginal")
     if settings.method == "mml":
         return maximise_likelihood(problem, settings)
     if (settings.engine if settings.engine != "auto" else faster_engine(problem)) == "marginal":
@@ -30,6 +32,7 @@ def fit(problem: Problem, settings: FitSettings) -> Fit:
             if settings.engine != "auto":
                 raise
             log.info("No grid of a useful size suits these data: using the joint engine")
+    require_room(problem, settings, "joint")
     return sample_jointly(problem, settings)
 
 

@@ -13,7 +13,6 @@ from typing import Any
 
 import cmdstanpy
 import numpy as np
-import psutil
 
 from irt_stan.arrays import Floats
 from irt_stan.errors import FitTimeoutError, IrtStanError
@@ -21,6 +20,7 @@ from irt_stan.estimation.item_data import StanData
 from irt_stan.model.fit import Draws
 from irt_stan.progress import Meter
 from irt_stan.toolchain.build import executable
+from irt_stan.toolchain.scratch import kill_processes_using, watched_folder
 
 type Point = dict[str, Floats]  # a value of every raw parameter, in the program's order
 
@@ -174,7 +174,7 @@ class Program:
                         )
             finally:
                 while not wait([call], 0.05).done:
-                    _kill_processes_using(folder)
+                    kill_processes_using(folder)
         try:
             return call.result()
         except (RuntimeError, ValueError) as error:
@@ -186,8 +186,8 @@ class Program:
 
 @contextlib.contextmanager
 def running(name: str, seed: int, timeout: float | None = None) -> Iterator[Program]:
-    with tempfile.TemporaryDirectory(prefix="irt_stan-") as scratch:
-        yield Program(name, Path(scratch), seed, timeout)
+    with watched_folder() as scratch:
+        yield Program(name, scratch, seed, timeout)
 
 
 def joined(parts: list[dict[str, Floats]], axis: int) -> dict[str, Floats]:
@@ -245,10 +245,3 @@ class _RowCounter:
             self._read[path] = self._read.get(path, 0) + sum(map(len, whole))
             self._rows += sum(not line.startswith((b"#", b"lp__")) for line in whole)
         return self._rows
-
-
-def _kill_processes_using(folder: Path) -> None:
-    for child in psutil.Process().children():
-        with contextlib.suppress(psutil.Error):
-            if any(str(folder) in word for word in child.cmdline()):
-                child.kill()

@@ -56,6 +56,12 @@ def code_responses(
         rule, likelihood = rules[kind[0]], kind[1]
         rows = np.flatnonzero(np.array([other == kind for other in kinds])[responses.item])
         scaled = _scaled(raw[rows], rule)
+        if "is_percentage" in responses.rows and max(rule.scale or rule.cuts or [0]) > 1:
+            if (marked := responses.rows["is_percentage"].to_numpy()[rows]).any():
+                need = (
+                    "written with no % sign, which makes it a share, to go with `scale` or `cuts`"
+                )
+                raise _refusal(responses, rows[marked], need)
         outside = (scaled < 0) | (scaled > 1)
         if rule.scale and outside.any():
             raise _refusal(responses, rows[outside], f"within `scale`, {list(rule.scale)}")
@@ -170,8 +176,9 @@ def _highest_scores(responses: Responses, rules: Sequence[ItemRule], rule_of_ite
 def _refusal(responses: Responses, bad: Ints, need: str) -> InputError:
     first = responses.rows.iloc[bad].nsmallest(1, "row").iloc[0]
     others = f" ({len(bad) - 1:,} more rows are like it)" if len(bad) > 1 else ""
+    column = f", column {responses.spec.response!r}" if responses.is_long else ""
     return InputError(
-        f"{responses.source}, row {first['row']:.0f}, column {responses.spec.response!r}: item "
+        f"{responses.source}, row {first['row']:.0f}{column}: item "
         f"{responses.items.index[int(first['item'])]!r} has {first['response']:.15g}{others}. "
         f"It must be {need}. If it stands for no response, list it in `missing`."
     )

@@ -7,9 +7,11 @@ from pathlib import Path
 import jinja2
 import pandas as pd
 
+from irt_stan.errors import InputError
 from irt_stan.plots.style import svg
 from irt_stan.reports.contents import Page
 from irt_stan.reports.words import listed, number
+from irt_stan.spec.file import KINDS
 from irt_stan.store.folder import write_text
 from irt_stan.store.outputs import Outputs
 
@@ -18,13 +20,17 @@ REPORT_FILE = "report.html"
 
 def page_for(outputs: Outputs, person_ids: bool = True) -> Page:
     """Each kind of run has a module here, with a function `page`."""
-    return import_module(f"irt_stan.reports.{outputs.summary['kind']}").page(outputs, person_ids)
+    if (kind := outputs.summary["kind"]) not in KINDS:
+        raise InputError(f"These are the results of a {kind!r} run. Upgrade irt_stan to draw them.")
+    return import_module(f"irt_stan.reports.{kind}").page(outputs, person_ids)
 
 
 def write_report(out: Path, outputs: Outputs, person_ids: bool) -> None:
     page = page_for(outputs, person_ids)
     pictures = {}
     for name, plot in page.figures.items():
+        if Path(name).name != name:
+            raise InputError(f"{out} has been changed: {name!r} is no figure. Run it with --force.")
         text = svg(plot)
         write_text(out / "figures" / f"{name}.svg", text)
         # As an image, a picture shares no ids or styles with the page and can run nothing.

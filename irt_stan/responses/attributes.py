@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from irt_stan.errors import InputError, some_of
-from irt_stan.responses.table import Table, find_column, read_table
+from irt_stan.responses.table import Table, find_column
 
 
 class LookedUp(NamedTuple):
@@ -22,12 +21,12 @@ class LookedUp(NamedTuple):
     n_unused: int
 
 
-def look_up(ids: pd.DataFrame, path: Path) -> LookedUp:
-    """The other columns of the table at `path` for each id.
+def look_up(ids: pd.DataFrame, table: Table, any_case: bool = False) -> LookedUp:
+    """The other columns of the table for each id. `any_case` is for ids that were headers.
 
     The table may be keyed by only some of the id columns: by pupil, for ids of pupil and term.
     """
-    table = read_table(path, list(ids.columns))
+    path = table.source
     keys = {found: name for name in ids.columns if (found := table.find(name))}
     if not keys:
         raise InputError(
@@ -36,6 +35,10 @@ def look_up(ids: pd.DataFrame, path: Path) -> LookedUp:
         )
     on = list(keys.values())
     given = table.frame.astype("str").rename(columns=keys).drop_duplicates()
+    if any_case and not ids[on[0]].str.casefold().duplicated().any():
+        as_header = {name.casefold(): name for name in ids[on[0]]}
+        given[on[0]] = given[on[0]].str.casefold().map(as_header).fillna(given[on[0]])
+    given = given[(given[on] != "").any(axis=1)]
     if (repeated := given.duplicated(on, keep=False)).any():
         first = given[repeated].iloc[0][on]
         rows = given.index[(given[on] == first).all(axis=1)]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from irt_stan.errors import InputError
+from irt_stan.errors import InputError, some_of
 from irt_stan.responses.table import Table
 
 _DIGITS = re.compile(r"([0-9]+)")
@@ -38,6 +38,15 @@ def require_ids(table: Table, columns: Sequence[str], among: NDArray[np.bool_]) 
                 f"{table.source}, row {table.frame.index[empty][0]}, column {column!r}: "
                 "the id is empty. Fill it in, or remove the row."
             )
+
+
+def near_twins(labels: pd.Index, noun: str) -> tuple[str, ...]:
+    """A note on ids that may be one, typed two ways."""
+    plain = labels.str.normalize("NFKC").str.casefold()
+    if not plain.has_duplicates:
+        return ()
+    twins = labels[plain == plain[plain.duplicated()][0]]
+    return (f"Ids such as {some_of(twins)} are written differently, so are different {noun}.",)
 
 
 def id_labels(ids: pd.DataFrame) -> list[str]:

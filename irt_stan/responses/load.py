@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from irt_stan import limits
 from irt_stan.arrays import Floats, Mask
 from irt_stan.errors import InputError, some_of, suggestion
 from irt_stan.responses import attributes, values
-from irt_stan.responses.ids import identify, require_ids
+from irt_stan.responses.ids import identify, near_twins, require_ids
+from irt_stan.responses.layout import Long, not_data, read_long
 from irt_stan.responses.responses import Responses
 from irt_stan.responses.table import Table, find_column, read_table
 from irt_stan.spec.fit import DataSpec
@@ -41,8 +43,8 @@ class _Ledger:
         self.dropped: dict[str, int] = {}
         self.notes: list[str] = []
 
-    def drop(self, rows: Mask, reason: str) -> int:
-        count = int((self.kept & rows).sum())
+    def drop(self, rows: Mask, reason: str, unlisted: int = 0) -> int:
+        count = int((self.kept & rows).sum()) + unlisted
         if count:
             self.dropped[reason] = self.dropped.get(reason, 0) + count
             self.kept = self.kept & ~rows
@@ -50,19 +52,29 @@ class _Ledger:
 
 
 def load_responses(spec: DataSpec, folder: Path) -> Responses:
-    table = read_table(folder / spec.path, [*spec.person, *spec.item, spec.response])
+    table = (long := read_long(spec, folder)).table
     person_columns = list(dict.fromkeys(table.require(name, "person") for name in spec.person))
     item_columns = list(dict.fromkeys(table.require(name, "item") for name in spec.item))
     text = table.frame[table.require(spec.response, "response")]
-    persons = _side(table, person_columns, "persons", spec.persons, folder)
-    items = _side(table, item_columns, "items", spec.items, folder)
+    persons = _side(long, person_columns, "persons", spec, folder)
+    items = _side(long, item_columns, "items", spec, folder)
+    remedy = "Check that `item` names the items, and not each response."
+    limits.require_at_most(table.source, len(items.ids), limits.MOST_ITEMS, "items", remedy)
 
     ledger = _Ledger(len(text))
-    listed = _apply_filters(table, spec, persons, items, ledger)
-    absent = values.absent(text, spec.missing)
-    ledger.drop(absent, "no response")
+    for reason, stray in not_data(long, person_columns + item_columns).items():
+        ledger.drop(stray, reason)
+    is_data = ledger.kept
+    listed = np.bincount(persons.codes[is_data], minlength=len(persons.ids)) > 0
+    listed &= _apply_filters(table, spec, persons, items, ledger)
+    absent = values.absent(text, spec.missing) | ~is_data
+    ledger.drop(absent, "no response", unlisted=long.n_empty)
     require_ids(table, person_columns + item_columns, ledger.kept)
-    values.require_numbers(text[ledger.kept], table.source, _NOT_A_NUMBER)
+    headers = table.frame[long.spread][ledger.kept] if long.spread else None
+    remedy = _NOT_A_NUMBER + " If the column is no response, list it in `attributes`." * bool(
+        long.spread
+    )
+    values.require_numbers(text[ledger.kept], table.source, remedy, headers)
     _drop_duplicates(table, spec, persons, items, ledger)
     _drop_sparse(spec, persons, items, ledger)
     if not ledger.kept.any():
@@ -71,14 +83,19 @@ def load_responses(spec: DataSpec, folder: Path) -> Responses:
 
     rows = pd.DataFrame({"person": persons.codes, "item": items.codes, "row": text.index})
     rows["response"] = np.where(absent, np.nan, values.numbers(text))
-    rows = rows.assign(**_companions(table, spec))
+    rows = rows.assign(**_companions(table, spec, persons, items))
+    if (percent := values.percentages(text)).any():
+        rows["is_percentage"] = percent
     about_items = {
         *item_columns,
         str(text.name),
         *(table.find(n) or "" for n in (spec.testlet, spec.domain)),
     }
     person_facts = attributes.fold(
-        table, persons.codes, persons.ids.index, {*person_columns, *about_items}
+        Table(table.source, table.frame[is_data]),
+        persons.codes[is_data],
+        persons.ids.index,
+        {*person_columns, *about_items},
     )
     item_facts = attributes.fold(
         Table(table.source, table.frame[ledger.kept]),
@@ -95,29 +112,42 @@ def load_responses(spec: DataSpec, folder: Path) -> Responses:
         scores_seen=rows[["item", "response"]].dropna().drop_duplicates(),
         dropped=ledger.dropped,
         item_conflicts=item_facts.conflicts,
-        notes=(*persons.notes, *items.notes, *ledger.notes),
+        notes=(*table.notes, *persons.notes, *items.notes, *ledger.notes),
         all_items=tuple(items.ids.index),
+        is_long=not long.spread,
     ).narrowed(listed & (persons.ids != "").all(axis=1).to_numpy())
 
 
-def _companions(table: Table, spec: DataSpec) -> dict[str, Floats]:
+def _companions(table: Table, spec: DataSpec, persons: _Side, items: _Side) -> dict[str, Floats]:
     """The optional numbers that go with a response. A column that is named must be there."""
     found: dict[str, Floats] = {}
     placed = spec.placement != "placement" or table.find(spec.placement)
     for setting in ("exposure", "censored", *(("target", "placement") if placed else ())):
         name = getattr(spec, setting)
-        if column := table.find(name) if name == setting else table.require(name, setting):
-            found[setting] = values.unambiguous_numbers(table.frame[column], table.source)
+        if (column := _column_of_any_table(table, name, persons, items)) is not None:
+            found[setting] = values.unambiguous_numbers(column, table.source)
+        elif name != setting:
+            table.require(name, setting)
     return found
 
 
-def _side(table: Table, columns: list[str], noun: str, path: str | None, folder: Path) -> _Side:
-    codes, ids = identify(table, columns)
-    if path is None:
-        return _Side(codes, ids, ids[[]], ())
-    looked_up, _, unmatched, _ = attributes.look_up(ids, folder / path)
-    note = f"{unmatched:,} of {len(ids):,} {noun} have no row in {Path(path).name}."
-    return _Side(codes, ids, looked_up, (note,) if unmatched else ())
+def _side(long: Long, columns: list[str], noun: str, spec: DataSpec, folder: Path) -> _Side:
+    codes, ids = identify(long.table, columns)
+    notes = near_twins(ids.index, noun)
+    if (path := getattr(spec, noun)) is None:
+        return _Side(codes, ids, ids[[]], notes)
+    setting = f"{noun}_sheet"
+    own = read_table(
+        folder / path,
+        columns,
+        sheet=getattr(spec, setting),
+        sheet_setting=setting,
+        decimal=spec.decimal,
+    )
+    looked_up, _, unmatched, _ = attributes.look_up(ids, own, any_case=long.spread in columns)
+    if unmatched:
+        notes += (f"{unmatched:,} of {len(ids):,} {noun} have no row in {Path(path).name}.",)
+    return _Side(codes, ids, looked_up, own.notes + notes)
 
 
 def _apply_filters(
@@ -155,14 +185,25 @@ def _as_typed(value: Value) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _filter_column(
-    table: Table, name: str, setting: str, persons: _Side, items: _Side
-) -> pd.Series:
+def _column_of_any_table(table: Table, name: str, persons: _Side, items: _Side) -> pd.Series | None:
     if found := table.find(name):
         return table.frame[found]
     for side in (persons, items):
         if found := find_column(side.looked_up, name):
-            return side.looked_up[found].astype("category").iloc[side.codes]
+            return (
+                side.looked_up[found]
+                .astype("category")
+                .iloc[side.codes]
+                .set_axis(table.frame.index)
+            )
+    return None
+
+
+def _filter_column(
+    table: Table, name: str, setting: str, persons: _Side, items: _Side
+) -> pd.Series:
+    if (column := _column_of_any_table(table, name, persons, items)) is not None:
+        return column
     known = [*table.frame.columns, *persons.looked_up.columns, *items.looked_up.columns]
     raise InputError(f"`{setting}` names the column {name!r}, which no table has. "
                      f"{suggestion(name, known)}")  # fmt: skip

@@ -19,7 +19,7 @@ class Responses:
     Attributes:
         rows: `person` and `item` (positions in the next two), `response`, and `row` in the file,
             sorted by person and item. Also `exposure`, `censored`, `target` and `placement` if the
-            file has them, as numbers or NaN.
+            file has them, as numbers or NaN, and `is_percentage` if any response has a % sign.
         persons: ids and attributes as text, indexed by label. Some may have no rows.
         items: the same for items, each of which has rows.
         scores_seen: every distinct `item` and `response` of the whole file, filters aside.
@@ -38,6 +38,7 @@ class Responses:
     item_conflicts: dict[str, str]
     notes: tuple[str, ...]
     all_items: tuple[str, ...] = ()
+    is_long: bool = True
 
     @property
     def person(self) -> NDArray[np.intp]:

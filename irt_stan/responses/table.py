@@ -1,38 +1,38 @@
-"""Delimited text files, read as text so that ids like 007 and NA survive."""
+"""A user's table, from a file of any format, as named columns of text."""
 
-import csv
-import gzip
-import itertools
-import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from irt_stan.errors import InputError, suggestion
-
-_DELIMITERS = ",;\t"
-_LINES_SEARCHED_FOR_HEADER = 30
+from irt_stan.errors import InputError, some_of, suggestion
+from irt_stan.responses.formats import Sheet, header_merit, read_sheets
+from irt_stan.responses.separators import with_clear_numbers
 
 
 @dataclass(frozen=True)
 class Table:
-    """Categorical columns of stripped text. The index is the row number in the file."""
+    """Categorical columns of stripped text. The index is the row number in the file.
+
+    `unnamed` has the columns with values and no header, by position from 1.
+    """
 
     source: str
     frame: pd.DataFrame
+    notes: tuple[str, ...] = ()
+    unnamed: dict[int, pd.Series] = field(default_factory=dict)
 
     def find(self, name: str) -> str | None:
         return find_column(self.frame, name)
 
-    def require(self, name: str, setting: str) -> str:
+    def require(self, name: str, setting: str, more: str = "") -> str:
         found = self.find(name)
         if found is None:
             raise InputError(
                 f"{self.source} has no column {name!r}. {suggestion(name, self.frame.columns)} "
-                f"The setting is `{setting}`."
+                f"The setting is `{setting}`.{more}"
             )
         return found
 
@@ -45,70 +45,66 @@ def find_column(frame: pd.DataFrame, name: str) -> str | None:
     return alike[0] if len(alike) == 1 else None
 
 
-def read_table(path: Path, expected: Sequence[str]) -> Table:
-    """Read a table whose header has some of the `expected` columns."""
-    try:
-        delimiter, header_line = _locate_header(path, expected)
-        cells = pd.read_csv(
-            path,
-            sep=delimiter,
-            skiprows=header_line,
-            header=None,
-            dtype=object,
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-            encoding="utf-8-sig",
-        )
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
-    except pd.errors.EmptyDataError:
-        raise InputError(f"{path} is empty. It needs a header and a row per response.") from None
-    except (pd.errors.ParserError, csv.Error) as error:
-        raise InputError(
-            f"{path} is not a regular table: {str(error).strip()}. "
-            "Put quotes around any value that has the delimiter in it."
-        ) from None
-    except (OSError, EOFError, zlib.error) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise InputError(f"Cannot read {path}: {reason}. Check the path and the file.") from None
-    cells.index += header_line + 1
-    return _with_header(str(path), cells)
-
-
-def _locate_header(path: Path, expected: Sequence[str]) -> tuple[str, int]:
-    """The delimiter and line that show the most expected names, and then the most columns."""
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    with opener(path, "rt", encoding="utf-8-sig", newline="") as file:
-        lines = list(itertools.islice(file, _LINES_SEARCHED_FOR_HEADER))
-    wanted = {name.casefold() for name in expected}
-    best, place = (0, 0), (",", 0)
-    for (number, line), delimiter in itertools.product(enumerate(lines), _DELIMITERS):
-        fields = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-        names = {field.strip().casefold() for field in fields} - {""}
-        if (merit := (len(names & wanted), len(names))) > best:
-            best, place = merit, (delimiter, number)
-    return place
-
-
-def _with_header(source: str, cells: pd.DataFrame) -> Table:
-    columns = {}
-    for position in cells.columns:
-        name = cells[position].iloc[0].strip()
+def read_table(
+    path: Path,
+    ids: Sequence[str],
+    others: Sequence[str] = (),
+    *,
+    sheet: str | None = None,
+    sheet_setting: str | None = None,
+    decimal: str | None = None,
+) -> Table:
+    """Read a table whose header has some of the columns `ids` and `others`."""
+    expected = [*ids, *others]
+    chosen = _chosen(path, read_sheets(path, expected), expected, sheet, sheet_setting)
+    source = f"{path}, sheet {chosen.name!r}" if chosen.name else str(path)
+    columns, unnamed = {}, {}
+    filled = np.zeros(len(chosen.body), dtype=bool)
+    for position, name in enumerate(map(_stripped, chosen.header)):
+        column = _stripped_column(chosen.body.iloc[:, position])
         if name in columns:
             raise InputError(f"{source} has two columns called {name!r}. Rename one.")
         if name:
-            columns[name] = _stripped(cells[position].iloc[1:])
-    frame = pd.DataFrame(columns, index=cells.index[1:])
-    filled = np.zeros(len(frame), dtype=bool)
-    for column in columns.values():
-        filled |= column != ""
+            columns[name] = column
+            filled |= column != ""
+        elif (column != "").any():
+            unnamed[position + 1] = pd.Series(column, index=chosen.body.index)
     if not filled.any():
-        raise InputError(f"{source} has a header and no rows.")
-    return Table(source, frame[filled])
+        raise InputError(f"{source} has a header and no rows. Check that it is the right file.")
+    frame = pd.DataFrame(columns, index=chosen.body.index)[filled]
+    kept_as_typed = {find_column(frame, name) for name in ids}
+    frame = with_clear_numbers(frame, kept_as_typed, source, chosen.delimiter, decimal)
+    return Table(source, frame, chosen.notes, {n: own[filled] for n, own in unnamed.items()})
 
 
-def _stripped(text: pd.Series) -> pd.Categorical:
-    codes, distinct = pd.factorize(text)
-    merged, categories = pd.factorize(np.array([word.strip() for word in distinct], dtype=object))
+def _chosen(
+    path: Path, sheets: list[Sheet], expected: Sequence[str], name: str | None, setting: str | None
+) -> Sheet:
+    if name is not None and sheets[0].name:
+        for sheet in sheets:
+            if sheet.name.strip().casefold() == name.strip().casefold():
+                return sheet
+        raise InputError(
+            f"{path} has no sheet {name!r} with anything in it. "
+            f"{suggestion(name, [sheet.name for sheet in sheets])} The setting is `{setting}`."
+        )
+    found = [header_merit(sheet.header, expected)[0] for sheet in sheets]
+    best = [sheet for sheet, count in zip(sheets, found, strict=True) if count == max(found)]
+    if len(best) > 1:
+        remedy = f"Name it with `{setting}`" if setting else "Save it as a file of its own"
+        raise InputError(
+            f"{path}: the table could be any of the sheets {some_of(s.name for s in best)}. "
+            f"{remedy}."
+        )
+    note = f"Of the {len(sheets)} sheets of {path.name}, {best[0].name!r} is read."
+    return best[0]._replace(notes=(note, *best[0].notes)) if len(sheets) > 1 else best[0]
+
+
+def _stripped(text: str) -> str:
+    return text.strip().strip("\ufeff\u200b").strip()
+
+
+def _stripped_column(text: pd.Series) -> pd.Categorical:
+    codes, distinct = pd.factorize(text.to_numpy())
+    merged, categories = pd.factorize(np.array(list(map(_stripped, distinct)), dtype=object))
     return pd.Categorical.from_codes(merged[codes], pd.Index(categories, dtype="str"))

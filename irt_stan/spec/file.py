@@ -1,5 +1,6 @@
 """Reading a run.toml, of whichever kind."""
 
+import re
 import tomllib
 from pathlib import Path
 
@@ -7,8 +8,9 @@ from irt_stan.errors import InputError, suggestion
 from irt_stan.spec.compare import CompareSpec
 from irt_stan.spec.fit import RunSpec
 from irt_stan.spec.recovery import RecoverySpec
-from irt_stan.spec.section import Spec, validated
+from irt_stan.spec.section import Spec, plain, validated
 from irt_stan.spec.structure import StructureSpec
+from irt_stan.text import decoded
 
 SPEC_FILE = "run.toml"
 KINDS: dict[str, type[Spec]] = {
@@ -18,23 +20,32 @@ KINDS: dict[str, type[Spec]] = {
     "structure": StructureSpec,
 }
 
+_TEXT_OR_FLAG = re.compile(
+    r"""("{3}[\s\S]*?"{3}|'{3}[\s\S]*?'{3}|"(?:\\.|[^"\\])*"|'[^']*'|#.*)"""
+    r"|(?<![\w-])(?:true|false)(?=\s*(?:[,\]}#]|$))",
+    re.IGNORECASE | re.MULTILINE,
+)
+
+
+def _with_plain_flags(text: str) -> str:
+    """TOML has only true and false, but users of R and Python write TRUE and True."""
+    return _TEXT_OR_FLAG.sub(lambda found: found[1] or found[0].lower(), text)
+
 
 def read_spec(folder: Path) -> Spec:
     path = folder / SPEC_FILE
     try:
-        settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        settings = tomllib.loads(_with_plain_flags(decoded(path.read_bytes()).text))
     except (FileNotFoundError, NotADirectoryError):
         raise InputError(
             f"{folder} has no {SPEC_FILE}. Name a run's folder, or make one with `irt-stan fit`."
         ) from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise InputError(
             f"{path} is not valid TOML: {error}. Text needs straight quotes, paths take / and "
-            "not \\, and true and false are lower case."
+            "not \\, decimals take a point, and a remark starts with #."
         ) from None
-    kind = str(settings.get("kind", "fit"))
+    kind = plain({plain(key): value for key, value in settings.items()}.get("kind", "fit"))
     if kind not in KINDS:
         raise InputError(f"{path}: there is no kind {kind!r}. {suggestion(kind, KINDS)}")
     return validated(KINDS[kind], settings, str(path))

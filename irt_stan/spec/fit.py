@@ -2,10 +2,12 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, StringConstraints, model_validator
 
+from irt_stan.limits import MOST_CATEGORIES
 from irt_stan.spec.section import (
     Columns,
+    File,
     Names,
     NotNegative,
     Numbers,
@@ -13,6 +15,7 @@ from irt_stan.spec.section import (
     Section,
     Share,
     Spec,
+    Text,
     Value,
     Values,
     listed,
@@ -20,13 +23,16 @@ from irt_stan.spec.section import (
 )
 from irt_stan.spec.shifts import DifSpec, ShiftLimits
 
-MOST_CATEGORIES = 101
-
 
 class DataSpec(Section):
     heading = "[data]"
 
-    path: str
+    path: File
+    sheet: Text | None = None
+    layout: Literal["auto", "long", "wide", "transposed"] = "auto"
+    columns: Names = ()
+    attributes: Names = ()
+    decimal: Literal[".", ","] | None = None
     person: Columns = ("person",)
     item: Columns = ("item",)
     response: str = "response"
@@ -36,8 +42,10 @@ class DataSpec(Section):
     censored: str = "censored"
     target: str = "target"
     placement: str = "placement"
-    persons: str | None = None
-    items: str | None = None
+    persons: File | None = None
+    persons_sheet: Text | None = None
+    items: File | None = None
+    items_sheet: Text | None = None
     keep: dict[str, Values] = {}
     drop: dict[str, Values] = {}
     missing: Annotated[tuple[Value, ...], BeforeValidator(listed)] = ()
@@ -59,7 +67,7 @@ class Prior(Section):
 class ItemRule(Section):
     heading = "[[items]]"
 
-    family: str
+    family: Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True)]
     where: dict[str, Values] = {}
     scale: tuple[float, float] | None = None
     cuts: Numbers | None = None
@@ -126,7 +134,7 @@ class RegressionSpec(Section):
 class AnchorsSpec(Section):
     """The anchors are the items that both runs have, unless narrowed here."""
 
-    run: str
+    run: File
     items: Values | None = None
     where: dict[str, Values] = {}
     exclude: Annotated[tuple[Value, ...], BeforeValidator(listed)] = ()

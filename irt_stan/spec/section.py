@@ -1,16 +1,28 @@
 """What every part of a run.toml shares: types, the refusal of unknown keys, and messages."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal, get_args, get_origin
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
 from irt_stan.errors import InputError, suggestion
 
 
 def listed(value: object) -> list[Any] | tuple[Any, ...]:
-    plain = value.tolist() if hasattr(value, "tolist") else value  # from NumPy or pandas
-    return plain if isinstance(plain, list | tuple) else [plain]
+    given = value.tolist() if hasattr(value, "tolist") else value  # from NumPy or pandas
+    return given if isinstance(given, list | tuple) else [given]
+
+
+def plain(word: object) -> str:
+    return str(word).strip().casefold()
 
 
 def short_for(key: str) -> BeforeValidator:
@@ -22,6 +34,8 @@ type Value = bool | int | float | str
 Values = Annotated[tuple[Value, ...], BeforeValidator(listed), Field(min_length=1)]
 Columns = Annotated[tuple[str, ...], BeforeValidator(listed), Field(min_length=1)]
 Names = Annotated[tuple[str, ...], BeforeValidator(listed)]
+Text = Annotated[str, Field(coerce_numbers_to_str=True)]
+File = Annotated[str, AfterValidator(lambda path: path.replace("\\", "/"))]
 Numbers = Annotated[tuple[float, ...], BeforeValidator(listed), Field(min_length=1)]
 Positive = Annotated[float, Field(gt=0)]
 NotNegative = Annotated[float, Field(ge=0)]
@@ -34,11 +48,20 @@ class Section(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_unknown_keys(cls, given: Any) -> Any:
-        for key in given if isinstance(given, Mapping) else ():
-            if key not in cls.model_fields:
-                raise ValueError(f"unknown key {key!r}. {_hint(key, cls)}")
-        return given
+    def _with_known_keys(cls, given: Any) -> Any:
+        """Letter case and stray spaces make no difference to a key, or to a choice of words."""
+        if not isinstance(given, Mapping):
+            return given
+        known = {}
+        for typed, value in given.items():
+            if (key := plain(typed)) not in cls.model_fields:
+                raise ValueError(f"unknown key {typed!r}. {_hint(key, cls)}")
+            if key in known:
+                raise ValueError(f"{key!r} is there twice, in different letter case; keep one")
+            kind = cls.model_fields[key].annotation
+            is_choice = get_origin(kind) is Literal and isinstance(value, str)
+            known[key] = plain(value) if is_choice and plain(value) in get_args(kind) else value
+        return known
 
 
 class ReportSpec(Section):

@@ -43,21 +43,34 @@ def require_replaceable(folder: Path) -> None:
         raise InputError(f"{out} holds files that no run wrote, and would be replaced. Move it.")
 
 
+def staged_folder(folder: Path) -> Path:
+    """Where new results wait for their report."""
+    return folder / _NEW
+
+
 @contextmanager
-def replacing_out(folder: Path) -> Iterator[Path]:
-    """A new, empty folder, which becomes `out/` if the block ends well. Hold the lock."""
-    new, old, out = folder / _NEW, folder / _OLD, folder / OUT
-    for leftover in (new, old):
-        shutil.rmtree(leftover, ignore_errors=True)
+def staging(folder: Path) -> Iterator[Path]:
+    """The staged folder, empty, which is kept only if the block ends well. Hold the lock."""
+    shutil.rmtree(new := staged_folder(folder), ignore_errors=True)
     new.mkdir()
     try:
         yield new
-        if out.exists():
-            out.rename(old)
-        new.rename(out)
-        shutil.rmtree(old, ignore_errors=True)
-    finally:
+    except BaseException:
         shutil.rmtree(new, ignore_errors=True)
+        raise
+
+
+def publish(folder: Path) -> None:
+    """The staged folder becomes `out/`. Hold the lock."""
+    new, old, out = staged_folder(folder), folder / _OLD, folder / OUT
+    for path in (path for path in new.rglob("*") if path.is_file()):
+        with path.open("rb") as file:
+            os.fsync(file.fileno())  # a flat battery must not leave empty files in place of whole
+    shutil.rmtree(old, ignore_errors=True)
+    if out.exists():
+        out.rename(old)
+    new.rename(out)
+    shutil.rmtree(old, ignore_errors=True)
 
 
 @contextmanager
@@ -91,6 +104,9 @@ def read_json(out: Path, name: str) -> Json:
         raise InputError(f"There are no results in {out}: it has no {name}. {again}") from None
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{out / name} is damaged. {again}") from None
+    names = [*content.get("files", ()), *content.get("tables", ())]
+    if any(Path(str(each)).name != each for each in names):
+        raise InputError(f"{out / name} names files outside its folder. {again}")
     if version != FORMAT_VERSION:
         raise InputError(
             f"{out} is in format {version}, from a newer irt_stan. Upgrade to open it."

@@ -24,8 +24,7 @@ def input_hashes(folder: Path, spec: Spec, programs: dict[str, str]) -> Json:
     return hashes | ({"runs": {name: runs[name]["hashes"] for name in runs}} if runs else {})
 
 
-def is_up_to_date(folder: Path, hashes: Json) -> bool:
-    out = out_folder(folder)
+def is_up_to_date(out: Path, hashes: Json) -> bool:
     try:
         manifest = read_json(out, "manifest.json")
     except InputError:

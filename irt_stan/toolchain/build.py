@@ -14,6 +14,7 @@ from filelock import FileLock
 from irt_stan.errors import IrtStanError
 from irt_stan.progress import log
 from irt_stan.toolchain.cmdstan import Toolchain, cache_folder, find_toolchain, require_build_tools
+from irt_stan.toolchain.scratch import watched_folder
 from irt_stan.toolchain.sources import KERNEL_PROGRAM, STAN_FOLDER, files_of, source_hash
 
 # The kernel is built for each instruction set and picks one at run time, so CPUs can share a cache.
@@ -36,8 +37,8 @@ def executable(program: str) -> Path:
         with FileLock(folder / "lock"):
             if not target.exists():
                 log.info("Compiling %s.stan, once; this takes a few minutes", program)
-                _build(program, toolchain, folder / "build").replace(target)
-                shutil.rmtree(folder / "build")
+                with watched_folder(folder) as scratch:
+                    _build(program, toolchain, scratch).replace(target)
     return target
 
 
@@ -48,7 +49,6 @@ def executables(programs: Sequence[str]) -> list[Path]:
 
 def _build(program: str, toolchain: Toolchain, folder: Path) -> Path:
     require_build_tools(toolchain)
-    shutil.rmtree(folder, ignore_errors=True)
     for name in files_of(program):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(STAN_FOLDER / name, folder / name)
@@ -81,6 +81,6 @@ def _call(command: list[str], toolchain: Toolchain, variables: dict[str, str]) -
     )
     if done.returncode != 0:
         raise IrtStanError(
-            f"Compiling failed:\n{done.stderr[-3000:]}\nIt needs about 3 GB of free memory. "
+            f"Compiling failed:\n{done.stderr[-3000:]}\nIt needs about 3 GB of free memory and 1 GB of disk. "
             "If CMDSTAN is set, unset it to have a matching toolchain fetched."
         )

@@ -46,7 +46,7 @@ class Check:
 
 
 def check(data: Source, **settings: Any) -> Check:
-    """Check a DataFrame or CSV file, given any keys of [data], or check a run's folder.
+    """Check a DataFrame or a file, given any keys of [data], or check a run's folder.
 
     For a fit's folder, the item rules and the structure are checked against the data too.
     """

@@ -1,4 +1,4 @@
-"""Carrying out a run of any kind, and saving what it makes."""
+"""Carrying out a run of any kind, and staging what it makes."""
 
 import time
 from importlib import import_module
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from irt_stan.progress import log
 from irt_stan.spec.section import Spec
-from irt_stan.store.folder import FORMAT_VERSION, Json, replacing_out, write_json
+from irt_stan.store.folder import FORMAT_VERSION, Json, staging, write_json
 from irt_stan.store.manifest import new_manifest
 from irt_stan.store.outputs import write_tables
 from irt_stan.store.posterior import write_posterior
@@ -23,7 +23,7 @@ def execute(folder: Path, spec: Spec, hashes: Json) -> None:
     }
     summary = heading | product.outputs.summary | {"seconds": round(time.monotonic() - started, 2)}
     log.info("Writing the results")
-    with replacing_out(folder) as out:
+    with staging(folder) as out:
         if product.posterior is not None:
             write_posterior(out, product.posterior)
         manifest = new_manifest(spec, hashes, product.cmdstan_version)

@@ -17,7 +17,7 @@ from irt_stan.errors import InputError, suggestion
 from irt_stan.spec.file import SPEC_FILE, read_spec
 from irt_stan.spec.fit import DataSpec, FitSettings, ItemRule, ModelSpec, RegressionSpec, RunSpec
 from irt_stan.spec.section import ReportSpec, Section, Spec, validated
-from irt_stan.store.folder import Json, write_text
+from irt_stan.store.folder import Json, locked, write_text
 from irt_stan.workflow.result import Run
 from irt_stan.workflow.runs import run
 
@@ -48,7 +48,7 @@ def fit(
     progress: bool = True,
     **settings: Any,
 ) -> Run:
-    """Fit a model to long data: a DataFrame, or the path of a CSV file.
+    """Fit a model to a long or wide table: a DataFrame, or the path of a file.
 
     Args:
         family: one family for all items, or a list of item rules as in run.toml.
@@ -70,9 +70,9 @@ def fit(
             place = earlier.folder if isinstance(earlier, Run) else earlier
             spec["anchors"] = {**given, "run": relative_path(place, folder)}
     checked = validated(RunSpec, spec, "settings")
-    write_spec(folder, checked, force)
     for name, text in frames.items():
         write_text(folder / name, text)
+    write_spec(folder, checked, force)
     return run(folder, force=force, progress=progress)
 
 
@@ -160,7 +160,9 @@ def write_spec(folder: Path, spec: Spec, force: bool) -> None:
     # Rules as [[items]] sections, which are easier to extend than the writer's inline form.
     sections = [tomli_w.dumps(settings), *(_rule_section(rule) for rule in rules)]
     body = "\n".join(sections)
-    write_text(path, f"{_STAMP}{_stamp(body)}\n{body}")
+    folder.mkdir(parents=True, exist_ok=True)
+    with locked(folder):  # or else it could describe the results of another process
+        write_text(path, f"{_STAMP}{_stamp(body)}\n{body}")
 
 
 def _rule_section(rule: Json) -> str:

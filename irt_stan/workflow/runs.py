@@ -13,8 +13,10 @@ from irt_stan.store.folder import (
     Json,
     locked,
     out_folder,
+    publish,
     read_json,
     require_replaceable,
+    staged_folder,
     write_json,
 )
 from irt_stan.store.manifest import input_hashes, is_up_to_date
@@ -37,16 +39,13 @@ def run(folder: str | Path, *, force: bool = False, progress: bool = True) -> Ru
     with shown(progress):
         hashes = _hashes(folder, spec)
         whole = all((folder / name).exists() for name in spec.products())
-        if force or not (whole and is_up_to_date(folder, hashes)):
-            from irt_stan.workflow.execute import execute
-
+        if force or not (whole and is_up_to_date(out_folder(folder), hashes)):
             with locked(folder):
                 require_replaceable(folder)
-                execute(folder, spec, hashes)
+                _renew(folder, spec, hashes, may_resume=whole and not force)
         else:
             log.info("%s is up to date", folder)
         result = Run(folder)
-        # Apart from the results, so that a failure or an interrupt here loses none of them.
         if not result.report_path.exists() or _last_report_settings(folder) != spec.report:
             log.info("Drawing the report")
             report(folder)
@@ -55,25 +54,42 @@ def run(folder: str | Path, *, force: bool = False, progress: bool = True) -> Ru
     return result
 
 
+def _renew(folder: Path, spec: Spec, hashes: Json, may_resume: bool) -> None:
+    """New results replace the old only with their report, and outlast an interrupt in drawing it."""
+    from irt_stan.workflow.execute import execute
+
+    staged = staged_folder(folder)
+    if may_resume and is_up_to_date(staged, hashes):
+        log.info("Taking up the results of the last attempt")
+    else:
+        execute(folder, spec, hashes)
+    log.info("Drawing the report")
+    _draw(staged, spec.report, spec.report.person_ids)
+    publish(folder)
+
+
+def _draw(out: Path, settings: ReportSpec, person_ids: bool) -> None:
+    from irt_stan.reports.page import write_report
+    from irt_stan.store.outputs import read_outputs
+
+    write_report(out, read_outputs(out), person_ids=person_ids)
+    manifest = read_json(out, "manifest.json")
+    if settings != ReportSpec(**manifest["spec"].get("report", {})):
+        manifest["spec"]["report"] = settings.model_dump()
+        write_json(out / "manifest.json", manifest)
+
+
 def report(folder: str | Path, *, person_ids: bool | None = None) -> Path:
     """Rebuild a run's report and figures from its out/, and return the page's path.
 
     With `person_ids` false they name nobody. By default they do as run.toml's [report] says.
     """
-    from irt_stan.reports.page import write_report
-    from irt_stan.store.outputs import read_outputs
-
     result = Run(folder)
     has_spec = (result.folder / SPEC_FILE).exists()
     settings = read_spec(result.folder).report if has_spec else _last_report_settings(result.folder)
     with locked(result.folder):
-        out = out_folder(result.folder)
         named = settings.person_ids if person_ids is None else person_ids
-        write_report(out, read_outputs(out), person_ids=named)
-        if settings != _last_report_settings(result.folder):
-            manifest = read_json(out, "manifest.json")
-            manifest["spec"]["report"] = settings.model_dump()
-            write_json(out / "manifest.json", manifest)
+        _draw(out_folder(result.folder), settings, named)
     return Run(folder).report_path
 
 
@@ -110,7 +126,7 @@ def _describe(folder: Path) -> Json:
     try:
         summary = Run(folder).summary
         row |= {key: summary.get(key) for key in _LISTED} | {"status": "data missing"}
-        fresh = is_up_to_date(folder, _hashes(folder, spec))
+        fresh = is_up_to_date(out_folder(folder), _hashes(folder, spec))
     except InputError:
         return row
     status = "converged" if summary["converged"] else "not converged"

@@ -8,8 +8,9 @@ import pandas as pd
 from irt_stan.errors import InputError, some_of
 from irt_stan.model.bank import Bank
 from irt_stan.progress import log, shown
+from irt_stan.responses.layout import read_long
 from irt_stan.responses.load import load_responses
-from irt_stan.responses.table import find_column, read_table
+from irt_stan.responses.table import find_column
 from irt_stan.scoring.newcomers import newcomers
 from irt_stan.scoring.table import score_table
 from irt_stan.spec.fit import DataSpec
@@ -20,7 +21,11 @@ from irt_stan.workflow.new_run import Source, data_spec
 from irt_stan.workflow.reopen import open_bank
 from irt_stan.workflow.result import Run
 
-_NOT_INHERITED = {"path", "persons", "items", "target", "placement", "min_responses_per_item"}
+_NOT_INHERITED = {
+    *("path", "sheet", "layout", "columns", "attributes", "decimal"),
+    *("persons", "persons_sheet", "items", "items_sheet"),
+    *("target", "placement", "min_responses_per_item"),
+}
 _FILTERS = ("keep", "drop")
 
 
@@ -93,7 +98,7 @@ def _filters(folder: Path, bank: Bank, spec: DataSpec, given: Any) -> dict[str, 
     persons = read_saved_table(
         out / "persons.csv", read_json(out, "manifest.json")["tables"]["persons"]
     )
-    rows = read_table(Path(spec.path), [*spec.person, *spec.item, spec.response])
+    rows = read_long(spec, Path()).table
     applied: dict[str, Any] = {key: {} for key in wanted}
     for key, filters in wanted.items():
         for name, values in filters.items():

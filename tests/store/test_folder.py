@@ -1,18 +1,27 @@
 import pytest
 
 from irt_stan.errors import InputError, IrtStanError
-from irt_stan.store.folder import locked, out_folder, read_json, replacing_out, require_replaceable
+from irt_stan.store.folder import (
+    locked,
+    out_folder,
+    publish,
+    read_json,
+    require_replaceable,
+    staging,
+)
 
 
 def save(folder, text):
-    with locked(folder), replacing_out(folder) as out:
-        (out / "manifest.json").write_text(text)
+    with locked(folder):
+        with staging(folder) as out:
+            (out / "manifest.json").write_text(text)
+        publish(folder)
 
 
 @pytest.mark.parametrize("fault", [KeyboardInterrupt, OSError])
 def test_a_fault_while_writing_leaves_the_last_results(tmp_path, fault):
     save(tmp_path, "good")
-    with pytest.raises(fault), locked(tmp_path), replacing_out(tmp_path) as out:
+    with pytest.raises(fault), locked(tmp_path), staging(tmp_path) as out:
         (out / "manifest.json").write_text("half")
         raise fault
     assert (tmp_path / "out" / "manifest.json").read_text() == "good"

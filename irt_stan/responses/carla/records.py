@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from irt_stan.errors import InputError
+from irt_stan.text import decoded
 
 MIN_SPEED = "min_speed_infractions"
 
@@ -95,11 +96,9 @@ def read_drives(path: Path) -> list[Drive] | None:
 
 def _read_json(path: Path) -> object:
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        text = decoded(path.read_bytes()).text
         # An evaluator that is killed as it saves leaves an empty file.
         return json.loads(text) if text.strip() else {"_checkpoint": {}}
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:
         raise InputError(
             f"{path} is not valid JSON: {error}. If it was cut short, copy it again or move it "

@@ -10,7 +10,6 @@ import os
 import signal
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -18,6 +17,7 @@ import dask.config
 from distributed import LocalCluster
 
 from irt_stan.errors import IrtStanError
+from irt_stan.toolchain.scratch import watched_folder
 
 _LOOPBACK = "127.0.0.1"
 _THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
@@ -34,6 +34,7 @@ class LocalWorkers:
         command = [sys.executable, "-P", "-m", "distributed.cli.dask_worker", self.address]
         command += ["--no-nanny", "--nthreads=1", "--memory-limit=0", "--death-timeout=60"]
         command += [f"--host={_LOOPBACK}", "--no-dashboard", f"--dashboard-address={_LOOPBACK}:0"]
+        command += [f"--local-directory={self._scratch}"]  # so that it goes when the folder does
         environment = dict.fromkeys(_THREAD_SETTINGS, "1") | {
             "PYTHONPATH": os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path),
             "TMPDIR": str(self._scratch),
@@ -78,7 +79,7 @@ class LocalWorkers:
 @contextlib.contextmanager
 def local_cluster(n_workers: int) -> Iterator[LocalWorkers]:
     with (
-        tempfile.TemporaryDirectory(prefix="irt_stan-", ignore_cleanup_errors=True) as scratch,
+        watched_folder() as scratch,
         dask.config.set({"distributed.scheduler.http.routes": []}),
         LocalCluster(
             n_workers=0,
@@ -89,7 +90,7 @@ def local_cluster(n_workers: int) -> Iterator[LocalWorkers]:
             silence_logs=logging.CRITICAL,
         ) as cluster,
     ):
-        workers = LocalWorkers(cluster.scheduler_address, Path(scratch))
+        workers = LocalWorkers(cluster.scheduler_address, scratch)
         try:
             for _ in range(n_workers):
                 workers.add()

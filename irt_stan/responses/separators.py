@@ -1,0 +1,72 @@
+"""Whether 1,250 and 1.250 are a little over one or over a thousand."""
+
+import re
+from collections.abc import Collection
+from typing import NamedTuple
+
+import pandas as pd
+
+from irt_stan.errors import InputError
+
+_OTHER = {",": ".", ".": ","}
+_EITHER = r"[+-]?[1-9]\d{{0,2}}[{mark}]\d{{3}}"
+_DECIMAL = r"[+-]?[\d{other} ']*[{mark}]\d+ ?%?"
+_GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})+(?:[{mark}]\d{{3}}|[{other}]\d+)"
+
+
+class _Use(NamedTuple):
+    """Of one mark in one column."""
+
+    doubtful: list[str]
+    for_decimals: bool
+    for_thousands: bool
+
+
+def with_clear_numbers(
+    frame: pd.DataFrame, ids: Collection[object], source: str, delimiter: str, decimal: str | None
+) -> pd.DataFrame:
+    """Rewrites such cells where the column, the setting `decimal` or the table settles them.
+
+    A comma that stays in doubt is refused when its column is used as numbers.
+    """
+    columns = {name: column.cat.categories for name, column in frame.items() if name not in ids}
+    if delimiter != ";" and not any("," in "".join(own.tolist()) for own in columns.values()):
+        return frame
+    uses = {name: {mark: _use(own, mark) for mark in _OTHER} for name, own in columns.items()}
+    shown = {mark for own in uses.values() for mark in _OTHER if own[mark].for_decimals}
+    points_in_doubt = delimiter and ("," in shown or (delimiter == ";" and not shown))
+    changed = {}
+    for name, own in uses.items():
+        replacements = {}
+        for mark, use in own.items():
+            if not use.doubtful or use.for_decimals or (mark == "." and not points_in_doubt):
+                continue
+            usual = "," if shown == {mark} == {","} else None
+            if settled := _OTHER[mark] if use.for_thousands else decimal or usual:
+                plain = "." if settled == mark else ""
+                replacements |= {text: text.replace(mark, plain) for text in use.doubtful}
+            elif mark == ".":
+                raise in_doubt(frame[name], use.doubtful[0], source)
+        if replacements:
+            changed[str(name)] = frame[name].astype("str").replace(replacements).astype("category")
+    return frame.assign(**changed)
+
+
+def could_be_thousands(text: str) -> bool:
+    return bool(re.fullmatch(_EITHER.format(mark=","), text))
+
+
+def in_doubt(column: pd.Series, text: str, source: str) -> InputError:
+    return InputError(
+        f"{source}, row {(column == text).idxmax()}, column {column.name!r}: the mark in {text!r} "
+        'could be for decimals or thousands. Set `decimal` in [data] to "," or ".", or save the '
+        "numbers with a decimal point and no other mark."
+    )
+
+
+def _use(texts: pd.Index, mark: str) -> _Use:
+    either, for_decimals, grouped = (
+        texts.str.fullmatch(pattern.format(mark=mark, other=_OTHER[mark]))
+        for pattern in (_EITHER, _DECIMAL, _GROUPED)
+    )
+    return _Use(list(texts[either]), bool((for_decimals & ~either).any()), bool(grouped.any()))
