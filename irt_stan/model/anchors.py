@@ -73,6 +73,7 @@ def choose_anchors(
             f"No item is an anchor. {bank.source} has {some_of(bank.items.names, 3)}, and "
             f"{responses.source} has {some_of(names, 3)}. Check the item ids and [anchors]."
         )
+    bank.require_exposure(responses, place[wanted])
     if count < _FEW_ANCHORS:
         notes.append(f"The scale rests on only {count} anchors, so a drift would be hard to see.")
     return Anchors(bank, np.where(wanted, place, FIXED)), notes

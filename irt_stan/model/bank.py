@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from irt_stan.arrays import Ints
+from irt_stan.errors import InputError
 from irt_stan.model.fit import Draws
 from irt_stan.model.problem import Covariate, Items, Parameters, Structure
+from irt_stan.responses.responses import Responses
 from irt_stan.spec.fit import RunSpec
 
 
@@ -18,6 +21,7 @@ class Bank:
         rule: each item's place in `spec.items`.
         table: its row of items.csv.
         draws: of every block but the persons', and `estimate` their means or mml's maximum.
+        linking_errors: of its mean and SD, if it was anchored in turn.
     """
 
     source: str
@@ -30,3 +34,15 @@ class Bank:
     covariates: list[Covariate]
     draws: Draws
     estimate: Parameters
+    has_exposure: bool = False
+    linking_errors: tuple[float, float] = (0.0, 0.0)
+
+    def require_exposure(self, responses: Responses, places: Ints) -> None:
+        """For responses to these items. Without the column they would be on another scale."""
+        used = np.unique(self.items.likelihood[places])
+        takes = any("exposure" in self.items.likelihoods[number].columns for number in used)
+        if self.has_exposure and takes and "exposure" not in responses.rows:
+            raise InputError(
+                f"The counts of {self.source} have an exposure, and {responses.source} has no "
+                f"column {responses.spec.exposure!r}. Add it, or name it with `exposure`."
+            )

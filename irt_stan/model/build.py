@@ -76,7 +76,7 @@ def prepare(responses: Responses, spec: RunSpec, bank: Bank | None = None) -> Pr
     regression = None
     if spec.regression.columns:
         regression, of_regression = build_regression(
-            responses.persons.iloc[persons], spec.regression
+            responses.persons.iloc[persons], spec.regression, spec.data.missing
         )
         more += of_regression
     problem = Problem(

@@ -50,4 +50,6 @@ def link_errors(problem: Problem, anchors: Anchors, found: Parameters) -> LinkEr
     gaps = [(pull * (mean - moments(bank.items.values(c), ability)[0])).sum(axis=0) for c in cases]
     move, stretch = solver @ np.transpose(gaps)
     change = move + [case.shift for case in cases]
-    return LinkErrors(move.std(), change.std(), stretch.std() * found.theta_sd / spread)
+    own = move.std(), stretch.std() * found.theta_sd / spread
+    of_mean, of_sd = np.hypot(own, bank.linking_errors)
+    return LinkErrors(of_mean, change.std(), of_sd)

@@ -1,21 +1,26 @@
 """Covariates of the mean of ability, from the persons' columns."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
-from irt_stan.arrays import Floats
+from irt_stan.arrays import Floats, Mask
 from irt_stan.errors import InputError, some_of, suggestion
 from irt_stan.model.problem import Covariate, Regression
 from irt_stan.responses.ids import natural_key
 from irt_stan.responses.table import find_column
 from irt_stan.responses.values import absent, matches, numbers, unambiguous_numbers
 from irt_stan.spec.fit import RegressionSpec
+from irt_stan.spec.section import Value
 
 _MOST_LEVELS = 50
 _LEAST_OWN_SHARE = 1e-4  # of a covariate's SD, that those before it do not explain
 
 
-def build_regression(persons: pd.DataFrame, spec: RegressionSpec) -> tuple[Regression, list[str]]:
+def build_regression(
+    persons: pd.DataFrame, spec: RegressionSpec, missing: Sequence[Value]
+) -> tuple[Regression, list[str]]:
     """Also returns what to tell the user."""
     covariates, notes = [], ["Abilities are drawn towards the mean that their covariates predict."]
     labels = {name.casefold() for name in (*spec.categorical, *spec.reference)}
@@ -28,6 +33,7 @@ def build_regression(persons: pd.DataFrame, spec: RegressionSpec) -> tuple[Regre
         if name.casefold() in labels or not np.isfinite(numbers(column)).all():
             covariates += _indicators(column, spec)
             continue
+        _require_no_missing_code(column, missing)
         covariates.append(Covariate(str(column.name), "", "", 0.0))
         if 2 < column.nunique() <= 10:
             notes.append(
@@ -68,14 +74,26 @@ def _filled_column(persons: pd.DataFrame, name: str) -> pd.Series:
             f"{suggestion(name, persons.columns)} Name its table with `persons`, or, if it changes "
             "within a person as a term does, add it to `person`."
         )
-    column = persons[found]
-    if (lacking := absent(column)).any():
+    _require_none(persons[found], absent(persons[found]))
+    return persons[found]
+
+
+def _require_no_missing_code(column: pd.Series, missing: Sequence[Value]) -> None:
+    """The codes are the responses', so one counts only far from the rest: an age may be 9."""
+    value, coded = numbers(column), matches(column, missing)
+    if coded.any() and not coded.all():
+        rest = value[~coded]
+        beyond = np.maximum(value - rest.max(), rest.min() - value)
+        _require_none(column, coded & (beyond > np.ptp(rest)))
+
+
+def _require_none(column: pd.Series, lacking: Mask) -> None:
+    if lacking.any():
         spelt = ", ".join(f'"{text}"' for text in column[lacking].unique())
         raise InputError(
-            f"The covariate {found!r} has no value for {some_of(column.index[lacking], 3)}. Fill "
-            f"it in, or leave those persons out with `drop = {{ {found} = [{spelt}] }}`."
+            f"The covariate {column.name!r} has no value for {some_of(column.index[lacking], 3)}. "
+            f"Fill it in, or leave those persons out with `drop = {{ {column.name} = [{spelt}] }}`."
         )
-    return column
 
 
 def _indicators(column: pd.Series, spec: RegressionSpec) -> list[Covariate]:

@@ -45,6 +45,7 @@ def fit_summary(prepared: Prepared, fit: Fit, spec: RunSpec) -> Json:
             "n_responses": len(problem.item),
             "n_unscored": len(prepared.responses.persons) - len(problem.persons),
             "n_parameters": problem.n_parameters,
+            "has_exposure": bool(np.any(problem.observed.exposure != 1)),
             "theta_sd": float(fit.estimates["theta_sd"].mean[0]),
             "testlet_sd": dict(zip(problem.structure.testlets, testlet_sd, strict=True)),
             **{name: _finite(value) for name, value in figures.items()},

@@ -53,8 +53,12 @@ def anchor_bank(folder: Path, spec: RunSpec) -> Bank | None:
 def open_bank(folder: Path) -> Bank:
     """From out/ alone."""
     spec, manifest, summary = _one_fit(folder)
-    table = read_table(out_folder(folder) / "items.csv", manifest["tables"]["items"])
-    table = table[table["difficulty"].notna()].reset_index(drop=True)
+
+    def saved(name: str) -> pd.DataFrame:
+        return read_table(out_folder(folder) / f"{name}.csv", manifest["tables"][name])
+
+    table = saved("items").dropna(subset="difficulty", ignore_index=True)
+    mean_error, _, sd_error = saved("link")["linking_error"] if spec.anchors else (0, 0, 0)
     rule = pd.Index(rule_names(spec.items)).get_indexer(pd.Index(table["rule"]))
     with opened_posterior(out_folder(folder)) as tree:
         posterior = tree["posterior"].to_dataset().drop_vars(_OF_PERSONS, errors="ignore")
@@ -70,6 +74,8 @@ def open_bank(folder: Path) -> Bank:
             covariates=read_covariates(constants),
             draws=draws,
             estimate=_estimate(tree, draws),
+            has_exposure=summary.get("has_exposure", False),
+            linking_errors=(mean_error, sd_error),
         )
 
 

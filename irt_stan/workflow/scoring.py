@@ -99,7 +99,8 @@ def _filters(folder: Path, bank: Bank, spec: DataSpec, given: Any) -> dict[str, 
         for name, values in filters.items():
             is_flag = all(isinstance(value, bool) for value in values)
             applies = rows.find(name) and (is_flag or not find_column(persons, name))
-            log.info("The run's `%s` on %r %s", key, name, "applies" if applies else "is left out")
+            fate = f"applies; give `{key}` to replace it" if applies else "is left out"
+            log.info("The run's `%s` on %r %s", key, name, fate)
             if applies:
                 applied[key][name] = values
     return applied

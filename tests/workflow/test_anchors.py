@@ -66,6 +66,9 @@ def test_the_same_data_anchored_to_themselves_have_not_moved(tmp_path):
     assert_allclose(again.summary["log_lik"], earlier.summary["log_lik"], atol=0.01)
     assert_allclose(again.items["difficulty"], earlier.items["difficulty"], atol=0.005)
     assert_allclose(again.persons["theta"], earlier.persons["theta"], atol=0.005)
+    chained = data.run(tmp_path / "third", anchors=chosen | {"run": again}, **QUICK)
+    errors = (run.tables["link"]["linking_error"][[0, 2]] for run in (chained, again))
+    assert_allclose(*errors, rtol=0.01)
 
 
 def test_both_engines_find_the_same_mean_sd_and_persons(mixed, tmp_path):

@@ -87,11 +87,14 @@ def test_covariates_that_cannot_be_used_are_refused(tmp_path):
     persons = persons.assign(
         years=persons["age"] / 12, school="A", income=persons["age"].mask(persons.index == 7)
     )
+    persons["books"] = persons["age"].mask(persons.index == 8, -99)
+    data.run(tmp_path / "an age", persons=persons, covariates="age", missing=110, **QUICK)
     for covariates, fragments in {
         ("agee",): ("'agee'", "age"),
         ("age", "years"): ("'years'", "Leave one out"),
         ("school",): ("'A' for everybody",),
         ("income",): ("p0007", "drop"),
+        ("books",): ("p0008", '"-99"'),
     }.items():
         with refused(*fragments):
-            data.run(tmp_path, persons=persons, covariates=covariates)
+            data.run(tmp_path, persons=persons, covariates=covariates, missing=-99)

@@ -87,6 +87,15 @@ def test_the_command_needs_only_out_and_lists_unknown_items(
     assert irt_stan.score(calibrated, data).attrs["unknown_items"] == ["i9999"]
 
 
+def test_a_zero_that_the_run_never_saw_is_the_lowest_score(calibrated, new):
+    one = new.table().query("kind == 'beta with ones'")[:1]
+    values = {"a": 0, "b": 0.001, "c": 0.5}
+    table = pd.concat(one.assign(person=name, response=x) for name, x in values.items())
+    zero, least, half = irt_stan.score(calibrated, table)["theta"]
+    assert zero == pytest.approx(least)
+    assert zero < half - 0.5
+
+
 def test_what_cannot_be_scored_is_refused(calibrated, new):
     table = new.table()
     with refused("none of the run's items"):
@@ -95,6 +104,8 @@ def test_what_cannot_be_scored_is_refused(calibrated, new):
         irt_stan.score(
             calibrated, table.assign(response=table["response"].mask(table["kind"] == "pcm", 9))
         )
+    with refused("no column 'exposure'"):
+        irt_stan.score(calibrated, table.drop(columns="exposure"))
     with refused("`plausible_values`"):
         irt_stan.score(calibrated, table, plausible_values=-1)
     with refused("Name a new file"):
@@ -113,6 +124,8 @@ def test_covariates_set_a_new_person_s_prior_unless_turned_off(tmp_path):
     )
     assert np.diff(irt_stan.score(run, twins)["theta"]) > 0.2
     assert np.diff(irt_stan.score(run, twins, covariates=False)["theta"]) == 0
+    with refused("'treated'", "'t0'", "missing code"):
+        irt_stan.score(run, twins.assign(treated=-99))
     with refused("'treated'", "--no-covariates"):
         irt_stan.score(run, twins.drop(columns="treated"))
 
