@@ -31,9 +31,24 @@ def test_one_value_stands_for_a_list_and_keeps_its_type(tmp_path):
     assert spec.items[0].cuts == (0.5,)
 
 
-def test_a_bom_and_windows_line_ends_are_read(tmp_path):
-    text = '\ufefflabel = "Année 1"\n' + DATA + RULE
-    assert spec_of(tmp_path, text.replace("\n", "\r\n")).label == "Année 1"
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_what_notepad_saves_is_read(tmp_path, encoding):
+    text = 'label = "Année 1"\n' + DATA + RULE
+    assert spec_of(tmp_path, text.replace("\n", "\r\n").encode(encoding)).label == "Année 1"
+
+
+def test_letter_case_spaces_and_spellings_of_flags_make_no_difference(tmp_path):
+    clean = """kind = "fit"
+        label = "TRUE, or False"
+        data = { path = "a/b.csv", keep = { Done = true, TRUE = [false, "True"] } }
+        items = [{ family = "2pl", reversed = true }]
+        fit = { method = "mml" }"""
+    typed = """Kind = "Fit"
+        LABEL = "TRUE, or False"  # it's True
+        Data = { Path = 'a\\b.csv', " keep" = { Done = TRUE, TRUE = [False, "True"] } }
+        Items = [{ Family = " 2PL", Reversed = 1 }]
+        FIT = { method = "MML " }"""
+    assert spec_of(tmp_path, typed) == spec_of(tmp_path, clean)
 
 
 @pytest.mark.parametrize(
@@ -70,8 +85,8 @@ def test_an_unknown_key_is_refused_with_a_hint(tmp_path, text, key, hint):
         (DATA + RULE + '[fit]\nmethod = "mml"\nengine = "joint"', ['engine = "marginal"']),
         (DATA + "[[items]]\nfamily = “pcm”", ["not valid TOML", "line 4", "straight quotes"]),
         ('[data]\npath = "C:\\data\\x.csv"', ["not valid TOML", "line 2", "paths take /"]),
-        (DATA + "keep = { a = TRUE }", ["not valid TOML", "lower case"]),
-        ('label = "Année"'.encode("cp1252"), ["Save it as UTF-8"]),
+        ('[data]\npath = "data\\responses.csv"\n' + RULE, ["path", "backslash", "/"]),
+        (DATA + 'Path = "b.csv"\n' + RULE, ["'path' is there twice"]),
     ],
 )
 def test_a_bad_spec_is_refused_with_its_place_and_cause(tmp_path, text, fragments):

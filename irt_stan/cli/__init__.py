@@ -101,7 +101,7 @@ def _parser() -> argparse.ArgumentParser:
     fit.add_argument(
         "data",
         metavar="DATA",
-        help="a table, long or wide: CSV, Excel, Parquet, SPSS or JSON lines",
+        help="CSV, Excel, Parquet, SPSS or JSON lines",
     )
     flags.add_model_flags(fit)
     flags.add_data_flags(fit)

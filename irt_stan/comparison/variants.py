@@ -105,10 +105,8 @@ def _raw(source: Source, run: Outputs) -> Source:
 
 def _file(folder: Path, entry: ScoreFile, id_columns: list[str]) -> Source:
     usual = [name for names in _USUAL_NAMES.values() for name in names]
-    possible_ids = [*(entry.person or id_columns), *_USUAL_NAMES["person"]]
-    table = read_table(
-        folder / entry.path, possible_ids, [entry.score or "", entry.se or "", *usual]
-    )
+    keys = [*(entry.person or id_columns), *_USUAL_NAMES["person"]]
+    table = read_table(folder / entry.path, keys, [entry.score or "", entry.se or "", *usual])
     if entry.person:
         ids = [table.require(name, "person") for name in entry.person]
     elif id_columns and all(map(table.find, id_columns)):

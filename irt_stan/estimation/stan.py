@@ -1,8 +1,10 @@
 """Running a compiled program through cmdstanpy, with progress, a deadline and no stray process."""
 
 import contextlib
+import errno
 import json
 import logging
+import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -17,13 +19,15 @@ import numpy as np
 from irt_stan.arrays import Floats
 from irt_stan.errors import FitTimeoutError, IrtStanError
 from irt_stan.estimation.item_data import StanData
+from irt_stan.estimation.watching import ChainWatch
 from irt_stan.model.fit import Draws
 from irt_stan.progress import Meter
 from irt_stan.toolchain.build import executable
-from irt_stan.toolchain.scratch import kill_processes_using, watched_folder
+from irt_stan.toolchain.scratch import children_using, kill, watched_folder
 
 type Point = dict[str, Floats]  # a value of every raw parameter, in the program's order
 
+_LEAST_FREE_BYTES = 10**5
 _OUTPUT_NAMES = {"free_slope": "slope", "free_bend": "bend"}
 _OUTPUTS = [
     *("theta", "difficulty", "free_slope", "free_bend", "dispersion", "boundary"),
@@ -161,12 +165,16 @@ class Program:
         """Runs in a thread, so that this one can watch the clock and take an interrupt."""
         folder = Path(tempfile.mkdtemp(dir=self._scratch))
         options |= {"output_dir": folder, "seed": int(self._seeds.integers(2**31))}
-        meter, counter = Meter(doing, rows), _RowCounter(folder)
+        meter, watch = Meter(doing, rows), ChainWatch(folder)
         with ThreadPoolExecutor(1) as thread:
             call = thread.submit(method, self._data, **options)
             try:
                 while not wait([call], 0.25).done:
-                    meter.update(counter.count() if rows else 0)
+                    if rows:
+                        watch.look()
+                    meter.update(watch.rows)
+                    if watch.has_crashed:
+                        raise _failure(doing, "A chain was killed, or crashed.")
                     if time.monotonic() > self._deadline:
                         raise FitTimeoutError(
                             f"The fit passed its timeout of {self._timeout:g} s while {doing}. "
@@ -174,20 +182,30 @@ class Program:
                         )
             finally:
                 while not wait([call], 0.05).done:
-                    kill_processes_using(folder)
+                    kill(children_using(folder))
         try:
             return call.result()
         except (RuntimeError, ValueError) as error:
-            raise IrtStanError(
-                f"Stan failed while {doing}. Try another seed or engine, and check that the "
-                f"temporary folder has space. It said: {str(error)[:1500]}"
-            ) from error
+            raise _failure(doing, f"It said: {str(error)[:1500]}") from error
+
+
+def _failure(doing: str, detail: str) -> IrtStanError:
+    return IrtStanError(
+        f"Stan failed while {doing}. Check that memory did not run out, and run again, perhaps "
+        f"with another seed or engine. {detail}"
+    )
 
 
 @contextlib.contextmanager
 def running(name: str, seed: int, timeout: float | None = None) -> Iterator[Program]:
     with watched_folder() as scratch:
-        yield Program(name, scratch, seed, timeout)
+        try:
+            yield Program(name, scratch, seed, timeout)
+        except Exception as error:
+            # CmdStan does not notice a full disk, and its cut files can fail in any way.
+            if shutil.disk_usage(scratch).free < _LEAST_FREE_BYTES:
+                raise OSError(errno.ENOSPC, "No space left", str(scratch.parent)) from error
+            raise
 
 
 def joined(parts: list[dict[str, Floats]], axis: int) -> dict[str, Floats]:
@@ -228,20 +246,3 @@ def _point(columns: tuple[str, ...], row: Floats) -> Point:
     if "theta_raw" in point:  # rounding in the file breaks its sum to zero
         point["theta_raw"] -= point["theta_raw"].mean()
     return point
-
-
-class _RowCounter:
-    """Counts the draws written so far, reading each byte once."""
-
-    def __init__(self, folder: Path) -> None:
-        self._folder, self._rows = folder, 0
-        self._read: dict[Path, int] = {}
-
-    def count(self) -> int:
-        for path in self._folder.glob("*.csv"):
-            with path.open("rb") as file:
-                file.seek(self._read.get(path, 0))
-                whole = [line for line in file if line.endswith(b"\n")]
-            self._read[path] = self._read.get(path, 0) + sum(map(len, whole))
-            self._rows += sum(not line.startswith((b"#", b"lp__")) for line in whole)
-        return self._rows

@@ -8,13 +8,13 @@ from scipy.sparse.csgraph import connected_components
 
 from irt_stan.arrays import Ints, Mask
 from irt_stan.errors import InputError, some_of, suggestion
+from irt_stan.limits import MOST_FACTORS
 from irt_stan.model.problem import Factors, Problem
 from irt_stan.responses.ids import natural_key
 from irt_stan.responses.responses import Responses
 from irt_stan.responses.values import absent
 from irt_stan.spec.fit import ModelSpec, RunSpec
 
-MOST_FACTORS = 8
 _FEWEST_ITEMS = 2
 
 

@@ -50,18 +50,16 @@ def code_responses(
     likelihoods: list[Likelihood],
 ) -> Coded:
     raw = responses.rows["response"].to_numpy()
+    is_share = np.broadcast_to(responses.rows.get("is_percentage", False), len(raw))
     value, clipped = np.empty(len(raw)), np.zeros(len(raw))
     kinds = list(zip(rule_of_item, likelihoods, strict=True))
     for kind in dict.fromkeys(kinds):
         rule, likelihood = rules[kind[0]], kind[1]
         rows = np.flatnonzero(np.array([other == kind for other in kinds])[responses.item])
         scaled = _scaled(raw[rows], rule)
-        if "is_percentage" in responses.rows and max(rule.scale or rule.cuts or [0]) > 1:
-            if (marked := responses.rows["is_percentage"].to_numpy()[rows]).any():
-                need = (
-                    "written with no % sign, which makes it a share, to go with `scale` or `cuts`"
-                )
-                raise _refusal(responses, rows[marked], need)
+        if max(rule.scale or rule.cuts or [0]) > 1 and is_share[rows].any():
+            need = "written with no % sign, which makes it a share, to go with `scale` or `cuts`"
+            raise _refusal(responses, rows[is_share[rows]], need)
         outside = (scaled < 0) | (scaled > 1)
         if rule.scale and outside.any():
             raise _refusal(responses, rows[outside], f"within `scale`, {list(rule.scale)}")

@@ -65,7 +65,7 @@ def _text_of(path: Path) -> tuple[bytes, tuple[str, ...]]:
     with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
         content = file.read(limits.MOST_BYTES + 1)
     limits.require_at_most(path, len(content), limits.MOST_BYTES, "bytes")
-    limits.require_at_most(path, content.count(b"\n"), limits.MOST_ROWS + 1, "rows")
+    limits.require_at_most(path, content.count(b"\n") - 1, limits.MOST_ROWS, "rows")
     text, is_unicode = decoded(content)
     if "\0" in text:
         raise InputError(
@@ -138,6 +138,7 @@ def _workbook(path: Path, expected: Sequence[str]) -> list[Sheet]:
 def _worksheet(
     path: Path, name: str, rows: list[list[str]], sheet: Any, expected: Sequence[str]
 ) -> Sheet:
+    limits.require_at_most(path, len(rows) - 1, limits.MOST_ROWS, "rows")
     cells = np.array(rows, dtype=object)
     # A value that is merged down, such as a pupil's id, stands for each of its rows.
     for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():

@@ -79,7 +79,7 @@ def _layout(table: Table, spec: DataSpec) -> str:
     has_person, has_item = (all(map(table.find, names)) for names in (spec.person, spec.item))
     if not (spec.columns or spec.attributes):
         ids = [table.find(name) for name in (spec.item if has_item else spec.person)]
-        repeats = all(ids) and table.frame.duplicated(ids).mean() > 0.5
+        repeats = all(ids) and table.frame.duplicated(ids).mean() >= 0.5
         no_ids = not all(ids) and 1 not in table.unnamed and spec.person != (ROW_NUMBER,)
         if table.find(spec.response) or (has_person and has_item) or repeats or no_ids:
             return "long"

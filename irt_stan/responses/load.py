@@ -23,6 +23,7 @@ _NOT_A_NUMBER = (
     "If it stands for no response, list it in `missing`. If it stands for no limit, give the bound "
     "that was passed, with 1 in the column `censored`."
 )
+_OR_NO_RESPONSE = " If the column holds no responses, list it in `attributes`."
 
 
 @dataclass(frozen=True)
@@ -71,9 +72,7 @@ def load_responses(spec: DataSpec, folder: Path) -> Responses:
     ledger.drop(absent, "no response", unlisted=long.n_empty)
     require_ids(table, person_columns + item_columns, ledger.kept)
     headers = table.frame[long.spread][ledger.kept] if long.spread else None
-    remedy = _NOT_A_NUMBER + " If the column is no response, list it in `attributes`." * bool(
-        long.spread
-    )
+    remedy = _NOT_A_NUMBER + (_OR_NO_RESPONSE if long.spread else "")
     values.require_numbers(text[ledger.kept], table.source, remedy, headers)
     _drop_duplicates(table, spec, persons, items, ledger)
     _drop_sparse(spec, persons, items, ledger)

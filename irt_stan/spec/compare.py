@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from irt_stan.errors import some_of
-from irt_stan.spec.section import Columns, Names, Numbers, Section, Share, Spec, Value, listed
+from irt_stan.spec.section import Columns, File, Names, Numbers, Section, Share, Spec, Value, listed
 
 RAW_BENCHMARK = "raw score"
 _TABLE_ENDINGS = (".csv", ".tsv", ".txt", ".gz")
@@ -16,7 +16,7 @@ _TABLE_ENDINGS = (".csv", ".tsv", ".txt", ".gz")
 class ScoreFile(Section):
     """Scores from another tool. Columns that are not named are found by their usual names."""
 
-    path: str
+    path: File
     person: Columns | None = None
     score: str | None = None
     se: str | None = None
@@ -84,7 +84,7 @@ class CompareSpec(Spec):
     ] = Field(min_length=1)
     reference: str | None = None
     raw_benchmark: bool = False
-    persons: str | None = None
+    persons: File | None = None
     within: Names = ()
     subgroups: Names = ()
     outside: Annotated[tuple[Outside, ...], BeforeValidator(listed)] = ()

@@ -15,7 +15,7 @@ from irt_stan.spec.fit import (
     Priors,
     RunSpec,
 )
-from irt_stan.spec.section import Section, Share, Spec, listed, validated
+from irt_stan.spec.section import File, Section, Share, Spec, listed, validated
 
 type TruthSource = Literal["estimates", "posterior", "given", "prior"]
 
@@ -27,7 +27,7 @@ _OVERRIDING_SECTIONS = {"priors", "fit", "diagnostics"}
 class RecoverySettings(Section):
     heading = "[recovery]"
 
-    run: str | None = None
+    run: File | None = None
     truth: TruthSource | None = None
     values: dict[str, float] = {}
     replicates: int = Field(1, ge=1)

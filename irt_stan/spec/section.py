@@ -30,12 +30,18 @@ def short_for(key: str) -> BeforeValidator:
     return BeforeValidator(lambda given: {key: given} if isinstance(given, str | list) else given)
 
 
+def _with_slashes(path: str) -> str:
+    if any(letter in path for letter in "\b\t\n\f\r"):
+        raise ValueError(f"a backslash in {path!r} has made a control character; write / instead")
+    return path.replace("\\", "/")
+
+
 type Value = bool | int | float | str
 Values = Annotated[tuple[Value, ...], BeforeValidator(listed), Field(min_length=1)]
 Columns = Annotated[tuple[str, ...], BeforeValidator(listed), Field(min_length=1)]
 Names = Annotated[tuple[str, ...], BeforeValidator(listed)]
 Text = Annotated[str, Field(coerce_numbers_to_str=True)]
-File = Annotated[str, AfterValidator(lambda path: path.replace("\\", "/"))]
+File = Annotated[str, AfterValidator(_with_slashes)]
 Numbers = Annotated[tuple[float, ...], BeforeValidator(listed), Field(min_length=1)]
 Positive = Annotated[float, Field(gt=0)]
 NotNegative = Annotated[float, Field(ge=0)]

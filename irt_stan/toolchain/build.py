@@ -5,6 +5,7 @@ import os
 import platform
 import shutil
 import subprocess
+import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -14,7 +15,7 @@ from filelock import FileLock
 from irt_stan.errors import IrtStanError
 from irt_stan.progress import log
 from irt_stan.toolchain.cmdstan import Toolchain, cache_folder, find_toolchain, require_build_tools
-from irt_stan.toolchain.scratch import watched_folder
+from irt_stan.toolchain.scratch import children_using, kill, watched_folder
 from irt_stan.toolchain.sources import KERNEL_PROGRAM, STAN_FOLDER, files_of, source_hash
 
 # The kernel is built for each instruction set and picks one at run time, so CPUs can share a cache.
@@ -44,7 +45,15 @@ def executable(program: str) -> Path:
 
 def executables(programs: Sequence[str]) -> list[Path]:
     with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_COMPILERS)) as pool:
-        return list(pool.map(executable, programs))
+        builds = [pool.submit(executable, name) for name in programs]
+        try:
+            return [build.result() for build in builds]
+        except KeyboardInterrupt:
+            pool.shutdown(wait=False, cancel_futures=True)
+            while not all(build.done() for build in builds):
+                kill(children_using(cache_folder() / "programs"))
+                time.sleep(0.05)
+            raise
 
 
 def _build(program: str, toolchain: Toolchain, folder: Path) -> Path:
@@ -81,6 +90,6 @@ def _call(command: list[str], toolchain: Toolchain, variables: dict[str, str]) -
     )
     if done.returncode != 0:
         raise IrtStanError(
-            f"Compiling failed:\n{done.stderr[-3000:]}\nIt needs about 3 GB of free memory and 1 GB of disk. "
-            "If CMDSTAN is set, unset it to have a matching toolchain fetched."
+            f"Compiling failed:\n{done.stderr[-3000:]}\nIt needs about 3 GB of free memory "
+            "and 1 GB of disk. If CMDSTAN is set, unset it to have a matching toolchain fetched."
         )

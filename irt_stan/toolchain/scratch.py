@@ -4,12 +4,17 @@ Run as a script, this is the watcher. It is told the folder, and waits for its i
 """
 
 import contextlib
+import os
 import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+
+import psutil
+
+_MOST_SWEEPS = 20
 
 
 @contextlib.contextmanager
@@ -31,20 +36,33 @@ def watched_folder(parent: Path | None = None) -> Iterator[Path]:
         watcher.kill()
 
 
-def kill_processes_using(folder: Path) -> int:
-    import psutil
+def children_using(folder: Path) -> list[psutil.Process]:
+    return _using(folder, psutil.Process().children(recursive=True))
 
-    count = 0
-    for process in psutil.process_iter():
+
+def kill(processes: Iterable[psutil.Process]) -> None:
+    for process in processes:
+        with contextlib.suppress(psutil.Error):
+            process.kill()
+
+
+def _using(folder: Path, processes: Iterable[psutil.Process]) -> list[psutil.Process]:
+    found = []
+    for process in processes:
         with contextlib.suppress(psutil.Error):
             if any(str(folder) in word for word in process.cmdline()):
-                process.kill()
-                count += 1
-    return count
+                found.append(process)
+    return found
+
+
+def _clear_up(folder: Path) -> None:
+    for _ in range(_MOST_SWEEPS):  # `make` may have started another meanwhile
+        if not (left := _using(folder, psutil.process_iter())):
+            break
+        kill(left)
+        psutil.wait_procs(left, timeout=0.1)
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 if __name__ == "__main__" and (name := sys.stdin.buffer.read()):
-    abandoned = Path(name.decode(sys.getfilesystemencoding(), "surrogateescape"))
-    while kill_processes_using(abandoned):  # `make` may have started another meanwhile
-        pass
-    shutil.rmtree(abandoned, ignore_errors=True)
+    _clear_up(Path(os.fsdecode(name)))

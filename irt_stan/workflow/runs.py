@@ -55,7 +55,7 @@ def run(folder: str | Path, *, force: bool = False, progress: bool = True) -> Ru
 
 
 def _renew(folder: Path, spec: Spec, hashes: Json, may_resume: bool) -> None:
-    """New results replace the old only with their report, and outlast an interrupt in drawing it."""
+    """New results replace the old only with their report, and are kept if drawing it fails."""
     from irt_stan.workflow.execute import execute
 
     staged = staged_folder(folder)
@@ -64,7 +64,12 @@ def _renew(folder: Path, spec: Spec, hashes: Json, may_resume: bool) -> None:
     else:
         execute(folder, spec, hashes)
     log.info("Drawing the report")
-    _draw(staged, spec.report, spec.report.person_ids)
+    try:
+        _draw(staged, spec.report, spec.report.person_ids)
+    except Exception:
+        if not out_folder(folder).exists():  # better results with no report than none
+            publish(folder)
+        raise
     publish(folder)
 
 

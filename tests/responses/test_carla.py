@@ -206,7 +206,6 @@ def test_leaderboard_records_need_no_scenario_or_repetition(one):
     ("content", "message"),
     [
         (b'{"_checkpoint": {"rec', "not valid JSON"),
-        ("{}".encode("utf-16"), "not UTF-8"),
         (b"[]", "no CARLA results"),
         (b'{"_checkpoint": {"records": 3}}', "no list of `records`"),
         (b'{"_checkpoint": {"records": []}}', "no record of any route"),

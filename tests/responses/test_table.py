@@ -15,6 +15,10 @@ DIALECTS = {
     "semicolons and decimal commas": (PLAIN.replace(",", ";").replace(".", ","), [2, 3]),
     "quoted decimal commas": (PLAIN.replace("0.25", '"0,25"'), [2, 3]),
     "tabs": (PLAIN.replace(",", "\t"), [2, 3]),
+    "utf-16": (PLAIN.replace(",", "\t").encode("utf-16"), [2, 3]),
+    "a hint for Excel": ("sep=;\n" + PLAIN.replace(",", ";"), [3, 4]),
+    "delimiters after the rows alone": (HEADER + "a,q1,0.25,\nb,q1,1,\n", [2, 3]),
+    "percentages": (HEADER + "a,q1,25%\nb,q1,100 %\n", [2, 3]),
     "padding": (PLAIN.replace(",", " , "), [2, 3]),
     "trailing delimiters": (PLAIN.replace("\n", ",,\n"), [2, 3]),
     "title rows": ("Scores, term 1, by pupil, final, v2\n\n" + PLAIN, [4, 5]),
@@ -46,6 +50,39 @@ def test_a_broken_gzip_is_refused(tmp_path, content):
         loaded(tmp_path, content, "a.csv.gz")
 
 
+@pytest.mark.parametrize(
+    ("cells", "decimal", "numbers"),
+    [
+        ("1,250 0,5", None, [1.25, 0.5]),
+        ("1.250 0.5", None, [1.25, 0.5]),
+        ("1,250 1,234.5", None, [1250, 1234.5]),
+        ("1.250 1.234.567", None, [1250, 1234567]),
+        ("1'250 1\xa0234,5", None, [1250, 1234.5]),
+        ("1,250 7", ",", [1.25, 7]),
+        ("1,250 7", ".", [1250, 7]),
+        ("1.250 0,5", ",", [1250, 0.5]),
+        ("1.250 7", ".", [1.25, 7]),
+    ],
+)
+def test_the_column_or_the_setting_tells_decimals_from_thousands(tmp_path, cells, decimal, numbers):
+    first, second = cells.split(" ")
+    text = f"person;item;response\n1,100;1.100;{first}\n2,100;1.100;{second}\n"
+    expected = [("1,100", "1.100", numbers[0]), ("2,100", "1.100", numbers[1])]
+    assert triples(loaded(tmp_path, text, decimal=decimal)) == expected
+
+
+def test_what_excel_saves_in_the_west_is_read_with_a_note(tmp_path):
+    responses = loaded(tmp_path, (HEADER + "Zoë,q1,1\n").encode("cp1252"))
+    assert triples(responses) == [("Zoë", "q1", 1)]
+    assert "Western European" in responses.notes[0]
+
+
+def test_repeated_headers_and_totals_are_counted_and_make_no_person(tmp_path):
+    responses = loaded(tmp_path, PLAIN + HEADER + "c,q1,0\nTotal,,1.25\n")
+    assert list(responses.persons.index) == ["a", "b", "c"]
+    assert responses.dropped == {"repeats the header": 1, "is a total or an average": 1}
+
+
 def test_a_short_row_has_no_response(tmp_path):
     responses = loaded(tmp_path, HEADER + "a,q1\nb,q1,1\n")
     assert (triples(responses), responses.dropped) == ([("b", "q1", 1)], {"no response": 1})
@@ -63,15 +100,16 @@ def test_ids_stay_distinct_and_as_typed(tmp_path):
     [
         ("", ["is empty"]),
         (HEADER + ",,\n", ["no rows"]),
-        ((HEADER + "Zoë,q1,1\n").encode("cp1252"), ["CSV UTF-8"]),
-        (PLAIN.encode("utf-16"), ["CSV UTF-8"]),
+        (b"PK\x03\x04\0\0", ["not text", ".xlsx"]),
         (PLAIN + "c,q1,0,5\n", ["line 4", "quotes"]),
         ("person,item,item,response\na,q,q,1\n", ["two columns called 'item'"]),
         (PLAIN.replace("response", "responses"), ["Did you mean 'responses'?", "`response`"]),
         (PLAIN + ",q1,1\n", ["row 4", "'person'", "empty"]),
         (PLAIN + "c,q1,absent\n", ["row 4", "'absent'", "`missing`"]),
         (PLAIN + "c,q1,inf\n", ["row 4", "'inf'", "finite"]),
-        (PLAIN + 'c,q1,"1,250"\n', ["row 4", "'1,250'", "thousands"]),
+        (PLAIN + 'c,q1,"1,250"\n', ["row 4", "'1,250'", "thousands", "`decimal`"]),
+        ("person;item;response\na;q;1.250\nb;q;980\n", ["row 2", "'1.250'", "`decimal`"]),
+        ("person;item;response\na;q;1.250\nb;q;0,5\n", ["row 2", "'1.250'", "`decimal`"]),
     ],
 )
 def test_a_bad_file_is_refused_with_its_place_and_cause(tmp_path, content, fragments):

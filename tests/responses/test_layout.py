@@ -1,0 +1,70 @@
+"""Wide and transposed tables."""
+
+import pytest
+
+from tests.inputs import loaded, refused, triples, write
+
+WIDE = "person,q1,q2,q3\na,1,0,\nb,0,NA,1\nc,,,\n"
+EXPECTED = [("a", "q1", 1), ("a", "q2", 0), ("b", "q1", 0), ("b", "q3", 1)]
+EXTRA = "person,{},q1,q2,q3\na,1,1,0,\nb,0,0,NA,1\nc,1,,,\n"
+SAME = {
+    "plain": (WIDE, {}),
+    "from R": (WIDE.replace("person", '""'), {}),
+    "a title": ("Scores;2026\n" + WIDE.replace(",", ";"), {}),
+    "another id": (WIDE.replace("person", "Model"), {"person": "model"}),
+    "flags": (WIDE.replace(",1", ",TRUE").replace(",0", ",false"), {}),
+    "a missing code": (WIDE.replace("NA", "-9"), {"missing": -9}),
+    "a text column": ("person,sex,q1,q2,q3\na,F,1,0,\nb,M,0,NA,1\nc,F,,,\n", {}),
+    "attributes": (EXTRA.format("female"), {"attributes": "Female"}),
+    "a pattern": (EXTRA.format("wave1"), {"columns": "Q*"}),
+    "a range": (EXTRA.format("wave1"), {"columns": "q1:q3"}),
+    "a filter's column": (EXTRA.format("done"), {"drop": {"done": 5}}),
+    "transposed": ("item,a,b,c\nq1,1,0,\nq2,0,NA,\nq3,,1,NA\n", {}),
+}
+
+
+@pytest.mark.parametrize(("text", "settings"), SAME.values(), ids=SAME)
+def test_each_cell_is_a_response_or_is_counted(tmp_path, text, settings):
+    responses = loaded(tmp_path, text, **settings)
+    assert triples(responses) == EXPECTED
+    assert list(responses.persons.index) == ["a", "b", "c"]
+    assert responses.dropped == {"no response": 5}
+
+
+def test_rows_can_be_their_own_ids(tmp_path):
+    responses = loaded(tmp_path, "q1,q2\n1,0\n0,\n", person="row")
+    assert triples(responses) == [("2", "q1", 1), ("2", "q2", 0), ("3", "q1", 0)]
+
+
+def test_a_row_of_averages_is_no_person(tmp_path):
+    responses = loaded(tmp_path, WIDE + "Average,0.5,0,1\n")
+    assert (triples(responses), list(responses.persons.index)) == (EXPECTED, ["a", "b", "c"])
+    assert responses.dropped["is a total or an average"] == 3
+
+
+def test_the_item_table_gives_testlets_and_exposures_in_any_letter_case(tmp_path):
+    write(tmp_path / "items.csv", "item,testlet,exposure\nQ1,A,2\nQ2,A,3\nQ3,B,0.5\n")
+    responses = loaded(tmp_path, WIDE, items="items.csv")
+    assert list(responses.testlets()) == ["A", "A", "B"]
+    assert list(responses.rows["exposure"]) == [2, 3, 2, 0.5]
+
+
+@pytest.mark.parametrize(
+    ("text", "settings", "fragments"),
+    [
+        (EXTRA.format("treated"), {}, ["'treated'", "`attributes`", "`columns`"]),
+        ("person,maths,art,Total\na,1,0,1\nb,1,1,2\n", {}, ["'Total'", "`attributes`"]),
+        (WIDE.replace("NA", "ill"), {}, ["row 3", "column 'q2'", "'ill'", "`missing`"]),
+        (WIDE.replace("q2", ""), {}, ["column 3", "no header"]),
+        (WIDE.replace("person", "pupil"), {}, ["no column 'person'", "'pupil'"]),
+        (WIDE + "a,1,1,1\n", {}, ["rows 2 and 5", "`duplicates`"]),
+        (WIDE, {"columns": "r*"}, ["`columns`", "'r*'"]),
+        ("person,question,score\na,1,1\na,2,0\na,3,1\n", {}, ["no column 'item'", "`layout`"]),
+        ("person,question,score\na,1,1\na,2,0\nb,1,1\nb,2,1\n", {}, ["no column 'item'"]),
+    ],
+)
+def test_a_doubtful_table_is_refused_with_the_setting_that_settles_it(
+    tmp_path, text, settings, fragments
+):
+    with refused(*fragments):
+        loaded(tmp_path, text, **settings)
