@@ -62,14 +62,15 @@ def read_table(
     filled = np.zeros(len(chosen.body), dtype=bool)
     for position, name in enumerate(map(_stripped, chosen.header)):
         column = _stripped_column(chosen.body.iloc[:, position])
+        if name or not position:  # the first may hold row names
+            filled |= column != ""
         if name in columns:
             raise InputError(f"{source} has two columns called {name!r}. Rename one.")
         if name:
             columns[name] = column
-            filled |= column != ""
         elif (column != "").any():
             unnamed[position + 1] = pd.Series(column, index=chosen.body.index)
-    if not filled.any():
+    if not (columns and filled.any()):
         raise InputError(f"{source} has a header and no rows. Check that it is the right file.")
     frame = pd.DataFrame(columns, index=chosen.body.index)[filled]
     kept_as_typed = {find_column(frame, name) for name in ids}

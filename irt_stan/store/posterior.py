@@ -12,7 +12,8 @@ POSTERIOR_FILE = "posterior.nc"
 
 
 def write_posterior(out: Path, posterior: xr.DataTree) -> None:
-    posterior.to_netcdf(out / POSTERIOR_FILE, engine="h5netcdf")
+    # Through memory, because HDF5 crashes the process when a disk fills up.
+    (out / POSTERIOR_FILE).write_bytes(posterior.to_netcdf(engine="h5netcdf"))
 
 
 @contextmanager

@@ -162,9 +162,7 @@ def test_a_fit_too_large_for_the_machine_is_refused_before_it_starts(folder, fin
 def slow_cmdstan(tmp_path, monkeypatch):
     """Its makefile logs each build, and waits while there is a file called `hold`."""
     (home := tmp_path / "cmdstan").mkdir()
-    recipe = (
-        "echo $@ >> builds; echo half > $@; while [ -e hold ]; do sleep 0.1; done; echo whole > $@"
-    )
+    recipe = "echo $@ >>builds; echo half >$@; while [ -e hold ]; do sleep .1; done; echo whole >$@"
     (home / "makefile").write_text(f"makefile: ;\n%:\n\t{recipe}\n")
     (home / "hold").touch()
     for name, value in {"CMDSTAN": home, "IRT_STAN_CACHE": tmp_path / "cache", "CXX": "sh"}.items():
