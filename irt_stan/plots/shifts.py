@@ -12,7 +12,7 @@ _COLOURS = {"not flagged": BLUE, "flagged": ORANGE}
 
 
 def shift_figures(tables: dict[str, pd.DataFrame]) -> dict[str, p9.ggplot]:
-    """`dif_1`, `dif_2` and so on for the columns in the order of their table, and `anchor_drift`."""
+    """`dif_1`, `dif_2` and so on in the order of the columns, and `anchor_drift`."""
     figures = {}
     by_column = tables["dif"].groupby("by", sort=False) if "dif" in tables else ()
     for number, (name, own) in enumerate(by_column, 1):
