@@ -40,13 +40,11 @@ def _shifts(table: pd.DataFrame, title: str) -> p9.ggplot:
     data[ends] = data[ends].clip(-reach, reach)
     few = data["item"].nunique() <= _MOST_LABELLED
     plot, across, height = (_named if few else _ranked)(data, title, len(panels))
-    return (
-        plot
-        + p9.scale_color_manual(_COLOURS)
-        + p9.scale_shape_manual({"not flagged": "o", "flagged": "D"})
-        + p9.facet_wrap("panel", ncol=across, labeller=lambda name: as_text(name, 90 // across))
-        + theme(1.1 + height * -(-len(panels) // across))
-    )
+    labels = p9.labeller(default=lambda name: as_text(name, 90 // across))
+    plot += p9.scale_color_manual(_COLOURS)
+    plot += p9.scale_shape_manual({"not flagged": "o", "flagged": "D"})
+    plot += p9.facet_wrap("panel", ncol=across, labeller=labels)  # type: ignore[arg-type]
+    return plot + theme(1.1 + height * -(-len(panels) // across))
 
 
 def _named(data: pd.DataFrame, title: str, n_panels: int) -> tuple[p9.ggplot, int, float]:

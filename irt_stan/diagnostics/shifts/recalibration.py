@@ -235,8 +235,8 @@ class _Search:
         information = sum_by(problem.item, score**2, len(free)) + _STRETCH_PRIOR_SD**-2
         step = free * pace * np.clip(gradient / information, -_LARGEST_STRETCH, _LARGEST_STRETCH)
         self.stretch = self.stretch + step
-        self.shift = self.shift + pivot * np.tile(step, self.shape[0])
-        self.lever = pivot * np.tile(free / np.sqrt(information), self.shape[0])
+        self.shift += pivot * np.tile(step, self.shape[0])
+        self.lever[:] = pivot * np.tile(free / np.sqrt(information), self.shape[0])
         return float(np.max(np.abs(step) * np.sqrt(information)))
 
     def _move_spreads(self, pace: float) -> None:
