@@ -1,6 +1,7 @@
 """The `irt-stan` command: arguments in, exit status out."""
 
 import argparse
+import io
 import signal
 import sys
 from collections.abc import Sequence
@@ -17,6 +18,8 @@ DONE, FAILED, BAD_INPUT, NOT_CONVERGED = 0, 1, 2, 3
 def main(arguments: Sequence[str] | None = None) -> int:
     options = vars(_parser().parse_args(arguments))
     command = options.pop("command")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Like Ctrl-C, so that a polite kill also stops Stan and clears up.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -24,13 +24,17 @@ _PY_IRT_PERSON, _PY_IRT_RESPONSES = "subject_id", "responses"
 
 
 class Sheet(NamedTuple):
-    """`body` has a column for each name, and is indexed by the row's number in the file."""
+    """`body` has a column for each name, and is indexed by the row's number in the file.
+
+    `typed` has the cells that are text in a workbook, where a point need not be a decimal one.
+    """
 
     header: list[str]
     body: pd.DataFrame
     name: str = ""
     delimiter: str = ""
     notes: tuple[str, ...] = ()
+    typed: frozenset[str] = frozenset()
 
 
 def read_sheets(path: Path, expected: Sequence[str]) -> list[Sheet]:
@@ -125,9 +129,7 @@ def _workbook(path: Path, expected: Sequence[str]) -> list[Sheet]:
                 sheet = book.get_sheet_by_name(about.name)
                 cells = (sheet.total_height + 1) * (sheet.total_width + 1)
                 limits.require_at_most(path, cells, limits.MOST_CELLS, "cells")
-                rows = [list(map(_as_text, row)) for row in sheet.to_python(skip_empty_area=False)]
-                if rows:
-                    sheets.append(_worksheet(path, about.name, rows, sheet, expected))
+                sheets += _worksheet(path, sheet, expected)
     except calamine.CalamineError as error:
         raise _unreadable(path, "a workbook with no password", error) from None
     if not sheets:
@@ -135,9 +137,10 @@ def _workbook(path: Path, expected: Sequence[str]) -> list[Sheet]:
     return sheets
 
 
-def _worksheet(
-    path: Path, name: str, rows: list[list[str]], sheet: Any, expected: Sequence[str]
-) -> Sheet:
+def _worksheet(path: Path, sheet: Any, expected: Sequence[str]) -> list[Sheet]:
+    given = sheet.to_python(skip_empty_area=False)
+    if not any(map(any, rows := [list(map(_as_text, row)) for row in given])):
+        return []
     limits.require_at_most(path, len(rows) - 1, limits.MOST_ROWS, "rows")
     cells = np.array(rows, dtype=object)
     # A value that is merged down, such as a pupil's id, stands for each of its rows.
@@ -147,7 +150,8 @@ def _worksheet(
     cells = cells[:, (cells != "").any(axis=0)]
     place = _header_row(cells[:_ROWS_SEARCHED_FOR_HEADER].tolist(), expected)
     body = pd.DataFrame(cells[place + 1 :], index=range(place + 2, len(cells) + 1), dtype=object)
-    return Sheet(list(cells[place]), body, name, notes=_skipped(path, rows[:place]))
+    typed = frozenset(cell.strip() for row in given for cell in row if isinstance(cell, str))
+    return [Sheet(list(cells[place]), body, sheet.name, "", _skipped(path, rows[:place]), typed)]
 
 
 def _parquet(path: Path, _: Sequence[str]) -> list[Sheet]:

@@ -112,7 +112,9 @@ def _response_columns(table: Table, ids: list[str], spec: DataSpec, noun: str) -
         chosen = [name for name in _selected(table, spec.columns, "columns") if name not in others]
     else:
         frame = table.frame
-        chosen = [name for name in frame if name not in others and _has_numbers(frame[name])]
+        chosen = [
+            str(name) for name, own in frame.items() if name not in others and _has_numbers(own)
+        ]
         if doubtful := _doubtful(frame[chosen], by_pattern=not spec.attributes and noun == "item"):
             raise InputError(
                 f"{table.source} has a column for each {noun}, but {some_of(doubtful)} may be "
@@ -125,7 +127,7 @@ def _response_columns(table: Table, ids: list[str], spec: DataSpec, noun: str) -
             f"have one for each {noun}. Name its columns with `person`, `item` and `response`. "
             f"It has {some_of(table.frame.columns)}."
         )
-    return list(map(str, chosen))
+    return chosen
 
 
 def _selected(table: Table, patterns: Sequence[str], setting: str) -> list[str]:
@@ -183,7 +185,7 @@ def _melted(table: Table, ids: list[str], columns: list[str], spec: DataSpec, no
                 f"{table.source} has a column {name!r}, as a long table does. Rename it, or leave "
                 "out `layout`, `columns` and `attributes`."
             )
-    long = others.iloc[row].assign(
+    long = others.take(row).assign(
         **{
             spread: pd.Categorical.from_codes(column, pd.Index(columns, dtype="str")),
             spec.response: cells[column * len(frame) + row],

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from irt_stan.errors import InputError
+from irt_stan.responses.formats import Sheet
 
 _OTHER = {",": ".", ".": ","}
 _EITHER = r"[+-]?[1-9]\d{{0,2}}[{mark}]\d{{3}}"
@@ -23,30 +24,31 @@ class _Use(NamedTuple):
 
 
 def with_clear_numbers(
-    frame: pd.DataFrame, ids: Collection[object], source: str, delimiter: str, decimal: str | None
+    frame: pd.DataFrame, ids: Collection[object], source: str, sheet: Sheet, decimal: str | None
 ) -> pd.DataFrame:
     """Rewrites such cells where the column, the setting `decimal` or the table settles them.
 
     A comma that stays in doubt is refused when its column is used as numbers.
     """
     columns = {name: column.cat.categories for name, column in frame.items() if name not in ids}
-    if delimiter != ";" and not any("," in "".join(own.tolist()) for own in columns.values()):
+    if sheet.delimiter != ";" and not any("," in "".join(own.tolist()) for own in columns.values()):
         return frame
     uses = {name: {mark: _use(own, mark) for mark in _OTHER} for name, own in columns.items()}
     shown = {mark for own in uses.values() for mark in _OTHER if own[mark].for_decimals}
-    points_in_doubt = delimiter and ("," in shown or (delimiter == ";" and not shown))
+    points_in_doubt = "," in shown or (sheet.delimiter == ";" and not shown)
     changed = {}
     for name, own in uses.items():
-        replacements = {}
+        replacements: dict[str, str] = {}
         for mark, use in own.items():
-            if not use.doubtful or use.for_decimals or (mark == "." and not points_in_doubt):
+            doubtful = [text for text in use.doubtful if sheet.delimiter or text in sheet.typed]
+            if not doubtful or use.for_decimals or (mark == "." and not points_in_doubt):
                 continue
             usual = "," if shown == {mark} == {","} else None
             if settled := _OTHER[mark] if use.for_thousands else decimal or usual:
                 plain = "." if settled == mark else ""
-                replacements |= {text: text.replace(mark, plain) for text in use.doubtful}
+                replacements |= {text: text.replace(mark, plain) for text in doubtful}
             elif mark == ".":
-                raise in_doubt(frame[name], use.doubtful[0], source)
+                raise in_doubt(frame[name], doubtful[0], source)
         if replacements:
             changed[str(name)] = frame[name].astype("str").replace(replacements).astype("category")
     return frame.assign(**changed)

@@ -1,5 +1,6 @@
 """A user's table, from a file of any format, as named columns of text."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -74,7 +75,7 @@ def read_table(
         raise InputError(f"{source} has a header and no rows. Check that it is the right file.")
     frame = pd.DataFrame(columns, index=chosen.body.index)[filled]
     kept_as_typed = {find_column(frame, name) for name in ids}
-    frame = with_clear_numbers(frame, kept_as_typed, source, chosen.delimiter, decimal)
+    frame = with_clear_numbers(frame, kept_as_typed, source, chosen, decimal)
     return Table(source, frame, chosen.notes, {n: own[filled] for n, own in unnamed.items()})
 
 
@@ -102,7 +103,10 @@ def _chosen(
 
 
 def _stripped(text: str) -> str:
-    return text.strip().strip("\ufeff\u200b").strip()
+    """Text that looks the same is the same, whichever system wrote its accents and spaces."""
+    if text.isascii():
+        return text.strip()
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip("\ufeff\u200b").strip()
 
 
 def _stripped_column(text: pd.Series) -> pd.Categorical:

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+import unicodedata
 from pathlib import Path
 
 from irt_stan.errors import InputError, suggestion
@@ -27,15 +28,16 @@ _TEXT_OR_FLAG = re.compile(
 )
 
 
-def _with_plain_flags(text: str) -> str:
-    """TOML has only true and false, but users of R and Python write TRUE and True."""
+def _as_toml(text: str) -> str:
+    """Users of R and Python write TRUE and True, and pasted text has no-break spaces."""
+    text = re.sub(r"\r\n?", "\n", unicodedata.normalize("NFC", text)).replace("\xa0", " ")
     return _TEXT_OR_FLAG.sub(lambda found: found[1] or found[0].lower(), text)
 
 
 def read_spec(folder: Path) -> Spec:
     path = folder / SPEC_FILE
     try:
-        settings = tomllib.loads(_with_plain_flags(decoded(path.read_bytes()).text))
+        settings = tomllib.loads(_as_toml(decoded(path.read_bytes()).text))
     except (FileNotFoundError, NotADirectoryError):
         raise InputError(
             f"{folder} has no {SPEC_FILE}. Name a run's folder, or make one with `irt-stan fit`."

@@ -96,6 +96,15 @@ def test_sheets_are_found_by_their_columns_or_else_asked_for(tmp_path):
     assert len(read(path, sheet="Spring").rows) == 2
 
 
+def test_a_point_is_in_doubt_only_in_a_cell_of_text(tmp_path):
+    table = LONG.assign(remark="0,5")
+    assert sorted(triples(read(workbook(tmp_path / "a.xlsx", A=table), decimal=","))) == EXPECTED
+    path = workbook(tmp_path / "a.xlsx", A=table.assign(response="1.250"))
+    with refused("'1.250'", "`decimal`"):
+        read(path)
+    assert set(read(path, decimal=",").rows["response"]) == {1250}
+
+
 def test_a_merged_cell_stands_for_each_of_its_rows(tmp_path):
     book = openpyxl.load_workbook(workbook(path := tmp_path / "a.xlsx", Scores=LONG))
     book.active.merge_cells("A2:A3")

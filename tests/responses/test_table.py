@@ -77,6 +77,12 @@ def test_what_excel_saves_in_the_west_is_read_with_a_note(tmp_path):
     assert "Western European" in responses.notes[0]
 
 
+def test_accents_and_spaces_that_look_the_same_are_the_same(tmp_path):
+    responses = loaded(tmp_path, HEADER + "Zoë A,q1,1\nZoe\u0308\xa0A,q2,1\nzoë a,q1,0\n")
+    assert list(responses.persons.index) == ["Zoë A", "zoë a"]
+    assert "'Zoë A', 'zoë a' are written differently" in responses.notes[0]
+
+
 def test_repeated_headers_and_totals_are_counted_and_make_no_person(tmp_path):
     responses = loaded(tmp_path, PLAIN + HEADER + "c,q1,0\nTotal,,1.25\n")
     assert list(responses.persons.index) == ["a", "b", "c"]
