@@ -1,89 +1,89 @@
-"""Time `irt-stan run` on a full-size battery: `python -m benchmarks.battery`.
+"""The full-size battery by `hmc`, against a textbook Stan model and at ten times the size."""
 
-The time is given in gradients of a textbook Stan model, so that it carries between machines.
-The exit status is 1 if a target is missed.
-"""
-
-import argparse
-import json
-import subprocess
-import sys
-import tempfile
+import os
+from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from benchmarks import textbook
-from benchmarks.measure import COMMAND, measure_run
+from benchmarks.figures import Figure, at_least, at_most, centred, root_mean_square
+from benchmarks.measure import measure_run, summary_of, table_of
+from benchmarks.peers import textbook
 from benchmarks.simulator import Battery, simulate
+from irt_stan.convergence.mixing import mixing
 
-MOST_GRADIENTS = 12_000
-MOST_BYTES = 2e9
-MOST_ADDED = 0.25
-MOST_PAGE_BYTES = 5e6
-COVERAGE = (0.93, 0.97)
-
+PERSONS = 5065
 _SPEC = """\
 [data]
 path = "responses.csv"
 
-[[items]]
-where = { kind = "number_line" }
-family = "logit_normal"
-dispersion_by = "testlet"
-
-[[items]]
-family = "rasch"
-
 [model]
 structure = "testlet"
+
+[[items]]
+where = { kind = "binary" }
+family = "rasch"
+
+[[items]]
 """
+_CONTINUOUS = 'family = "logit_normal"\ndispersion_by = "testlet"\n'
 
 
-def write_battery(folder: Path, seed: int, n_persons: int = 5065) -> Battery:
-    responses, theta = battery = simulate(seed, n_persons)
+def write_battery(folder: Path, n_persons: int = PERSONS, lines: str = _CONTINUOUS) -> Battery:
+    """`lines` ends run.toml, and starts with the rule for the number lines."""
+    battery = simulate(1, n_persons)
     folder.mkdir(parents=True, exist_ok=True)
-    responses.to_csv(folder / "responses.csv", index=False, float_format="%g")
-    (folder / "run.toml").write_text(_SPEC, encoding="utf-8")
-    print(f"{len(theta):,} persons, {len(responses):,} responses", flush=True)
+    battery.responses.to_csv(folder / "responses.csv", index=False, float_format="%g")
+    (folder / "run.toml").write_text(_SPEC + lines, encoding="utf-8")
     return battery
 
 
-def benchmark(folder: Path, seed: int) -> bool:
-    """Prints each figure beside its target, and tells whether all are met."""
-    responses, theta = write_battery(folder, seed)
-    subprocess.run([COMMAND, "setup", "marginal"], check=True)
+def in_gradients(folder: Path) -> Iterator[Figure]:
+    responses, theta = write_battery(folder)
     gradient = textbook.seconds_per_gradient(responses, folder)
-    seconds, peak, after_fit, _ = measure_run(folder)
-    added, page = after_fit / (seconds - after_fit), (folder / "out" / "report.html").stat().st_size
-    summary = json.loads((folder / "out" / "summary.json").read_text(encoding="utf-8"))
-    persons = pd.read_csv(folder / "out" / "persons.csv", index_col="person").loc[theta.index]
-    covered = (theta - theta.mean()).between(persons["lower"], persons["upper"]).mean()
+    ours = measure_run(folder)
+    yield Figure(f"ours {ours}; a textbook gradient {1000 * gradient:.1f} ms")
+    yield at_most("whole command, in gradients", ours.seconds / gradient, 4000, ",.0f")
+    added = ours.seconds_after_fit / (ours.seconds - ours.seconds_after_fit)
+    yield at_most("share added by diagnostics and report", added, 0.25)
+    yield at_most("report, MB", (folder / "out" / "report.html").stat().st_size / 1e6, 5)
+    yield from _is_right(folder, theta)
 
-    ratio, (low, high) = seconds / gradient, COVERAGE
+
+def at_ten_times(folder: Path) -> Iterator[Figure]:
+    write_battery(folder / "usual")
+    theta = write_battery(folder / "large", 10 * PERSONS).theta
+    usual, large = measure_run(folder / "usual"), measure_run(folder / "large")
+    yield Figure(f"usual size {usual}; ten times the persons {large}")
+    yield at_most("times the time", large.seconds / usual.seconds, 10, ".1f")
+    yield at_most("peak memory, GB", large.peak, 4)
+    yield at_most("peak of diagnostics and report, GB", large.peak_after_fit, 2)
+    yield from _is_right(folder / "large", theta)
+
+
+def against_textbook(folder: Path) -> Iterator[Figure]:
+    """The textbook model runs one chain, and is credited with another for every further core."""
+    theirs, draws = textbook.sample_in_full(write_battery(folder).responses, folder)
+    theta = draws.filter(like="theta_z").mul(draws["theta_sd"], axis=0)
+    shift = theta.mean(axis=1)
+    difficulty = draws.filter(like="difficulty").sub(shift, axis=0)
+    judged = [theta.sub(shift, axis=0), difficulty, draws.filter(regex="_sd|sigma")]
+    their_ess = mixing(np.hstack(judged)[None]).ess_bulk.min()
+    their_rate = their_ess / theirs.cpu_seconds * (os.cpu_count() or 1)
+
+    ours, our_ess = measure_run(folder), summary_of(folder)["min_ess_bulk"]
+    yield Figure(f"ours {ours}, smallest bulk ESS {our_ess:.0f}")
+    yield Figure(f"theirs {theirs.cpu_seconds:,.0f} CPU s, {theirs.peak:.2f} GB, {their_ess:.0f}")
+    yield at_least("times the ESS per second", our_ess / ours.seconds / their_rate, 300, ",.0f")
+    persons = table_of(folder, "persons").sort_index()
+    apart = (persons["theta"] - judged[0].mean().to_numpy()) / persons["sd"]
+    yield at_most("abilities differ, in posterior SDs", root_mean_square(apart), 0.1)
+
+
+def _is_right(folder: Path, theta: pd.Series) -> Iterator[Figure]:
+    summary, persons = summary_of(folder), table_of(folder, "persons").loc[theta.index]
     ess = min(summary["min_ess_bulk"], summary["min_ess_tail"])
-    checks = {
-        f"time: {ratio:,.0f} gradients (at most {MOST_GRADIENTS:,})": ratio <= MOST_GRADIENTS,
-        f"peak memory: {peak / 1e9:.2f} GB (under {MOST_BYTES / 1e9:g})": peak < MOST_BYTES,
-        f"diagnostics and report add {added:.0%} (at most {MOST_ADDED:.0%})": added <= MOST_ADDED,
-        f"report: {page / 1e6:.1f} MB (under {MOST_PAGE_BYTES / 1e6:g})": page < MOST_PAGE_BYTES,
-        f"converged: {summary['converged']}, smallest ESS {ess:.0f}": summary["converged"],
-        f"true abilities covered: {covered:.1%} ({low:.0%} to {high:.0%})": low <= covered <= high,
-    }
-    print(f"The command took {seconds:.1f} s, and a textbook gradient {1000 * gradient:.2f} ms.")
-    for figure, met in checks.items():
-        print(f"{'ok' if met else 'MISSED':8}{figure}")
-    return all(checks.values())
-
-
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=1, help="of the simulated data")
-    parser.add_argument("--out", type=Path, help="keep the run in this folder")
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory(prefix="battery-") as scratch:
-        return 0 if benchmark(arguments.out or Path(scratch), arguments.seed) else 1
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+    yield Figure(f"converged, with a smallest ESS of {ess:,.0f}", summary["converged"])
+    covered = centred(theta).between(persons["lower"], persons["upper"]).mean()
+    yield Figure(f"true abilities covered: {covered:.1%} (93 to 97%)", 0.93 <= covered <= 0.97)

@@ -1,50 +1,73 @@
-"""The time and memory of `irt-stan run`, in all and from the moment that the fit is done."""
+"""The time and memory of a command, and of `irt-stan run` from the moment that its fit is done."""
 
 import contextlib
+import json
+import resource
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import pandas as pd
 import psutil
 
 COMMAND = Path(sys.executable).with_name("irt-stan")
 _NOT_CONVERGED = 3  # the command's exit status, with every output written
-_POLL_SECONDS = 0.1
+_POLL_SECONDS = 0.2
 _FIT_IS_DONE = "Checking how well the model fits"
 
 
 class Measured(NamedTuple):
-    """Peaks are bytes of resident memory, summed over the process tree."""
+    """Peaks are GB of resident memory, summed over the process tree."""
 
     seconds: float
-    peak: int
+    cpu_seconds: float
+    peak: float
     seconds_after_fit: float
-    peak_after_fit: int
+    peak_after_fit: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:,.1f} s, {self.peak:.2f} GB"
 
 
-def measure_run(folder: Path) -> Measured:
-    start, samples, messages = time.perf_counter(), [], ""
-    command = [COMMAND, "run", folder, "--force"]
+def measure(command: Sequence[str | Path]) -> Measured:
+    start, cpu_before, samples, messages = time.perf_counter(), _cpu_seconds(), [], ""
     with (
         tempfile.NamedTemporaryFile() as log,
         Path(log.name).open() as progress,
-        subprocess.Popen(command, stderr=log) as process,
+        subprocess.Popen(command, stdout=log, stderr=log) as process,
     ):
         root = psutil.Process(process.pid)
         while process.poll() is None:
-            print(news := progress.read(), end="", file=sys.stderr)
-            messages += news
+            messages += progress.read()
             with contextlib.suppress(psutil.NoSuchProcess, subprocess.TimeoutExpired):
                 memory = sum(each.memory_info().rss for each in [root, *root.children(True)])
-                samples.append((time.perf_counter(), memory, _FIT_IS_DONE in messages))
+                samples.append((time.perf_counter(), memory / 1e9, _FIT_IS_DONE in messages))
                 process.wait(_POLL_SECONDS)
-        print(progress.read(), end="", file=sys.stderr)
+        messages += progress.read()
     end = time.perf_counter()
     if process.returncode not in (0, _NOT_CONVERGED):
-        raise subprocess.CalledProcessError(process.returncode, command)
-    after = [sample for sample in samples if sample[2]]
-    peaks = (max(memory for _, memory, _ in part) for part in (samples, after))
-    return Measured(end - start, next(peaks), end - after[0][0], next(peaks))
+        sys.exit(f"{command} failed:\n{messages}")
+    after = [sample for sample in samples if sample[2]] or [(end, 0, True)]
+    peak, peak_after = (max(memory for _, memory, _ in part) for part in (samples, after))
+    return Measured(end - start, _cpu_seconds() - cpu_before, peak, end - after[0][0], peak_after)
+
+
+def measure_run(folder: Path) -> Measured:
+    return measure([COMMAND, "run", folder, "--force"])
+
+
+def summary_of(folder: Path) -> dict[str, Any]:
+    return json.loads((folder / "out" / "summary.json").read_text(encoding="utf-8"))
+
+
+def table_of(folder: Path, name: str) -> pd.DataFrame:
+    return pd.read_csv(folder / "out" / f"{name}.csv", index_col=0)
+
+
+def _cpu_seconds() -> float:
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return used.ru_utime + used.ru_stime

@@ -16,9 +16,9 @@ from irt_stan.errors import IrtStanError
 from irt_stan.progress import log
 from irt_stan.toolchain.cmdstan import Toolchain, cache_folder, find_toolchain, require_build_tools
 from irt_stan.toolchain.scratch import children_using, kill, watched_folder
-from irt_stan.toolchain.sources import KERNEL_PROGRAM, STAN_FOLDER, files_of, source_hash
+from irt_stan.toolchain.sources import STAN_FOLDER, files_of, has_kernel, source_hash
 
-# The kernel is built for each instruction set and picks one at run time, so CPUs can share a cache.
+# A kernel is built for each instruction set and picks one at run time, so CPUs can share a cache.
 _KERNEL_BUILDS = {"portable": ""}
 if platform.machine() == "x86_64":
     _KERNEL_BUILDS |= {"avx2": "-mavx2 -mfma", "avx512": "-mavx512f -mfma"}
@@ -63,21 +63,20 @@ def _build(program: str, toolchain: Toolchain, folder: Path) -> Path:
         shutil.copyfile(STAN_FOLDER / name, folder / name)
 
     variables = {"STANCFLAGS": f"--include-paths={folder} --filename-in-msg={program}.stan"}
-    if program == KERNEL_PROGRAM:
+    if has_kernel(program):
         variables["STANCFLAGS"] += " --allow-undefined"
-        variables["USER_HEADER"] = str(folder / "kernel" / "stan_binding.hpp")
-        variables["LDLIBS"] = " ".join(_build_kernels(toolchain, folder / "kernel"))
+        variables["USER_HEADER"] = str(folder / "kernel" / f"{program}_binding.hpp")
+        variables["LDLIBS"] = " ".join(_build_kernels(toolchain, folder / "kernel" / f"{program}.cpp"))
     _call(["make", "-C", str(toolchain.cmdstan), str(folder / program)], toolchain, variables)
     return folder / program
 
 
-def _build_kernels(toolchain: Toolchain, folder: Path) -> list[str]:
+def _build_kernels(toolchain: Toolchain, source: Path) -> list[str]:
     objects = []
     for name, instructions in _KERNEL_BUILDS.items():
-        objects.append(str(folder / f"{name}.o"))
-        flags = f"{_KERNEL_FLAGS} {instructions} -DIRT_KERNEL_NAME=integrate_{name}".split()
-        source = str(folder / "kernel.cpp")
-        _call([*toolchain.compiler, *flags, "-c", source, "-o", objects[-1]], toolchain, {})
+        objects.append(str(source.with_name(f"{name}.o")))
+        flags = f"{_KERNEL_FLAGS} {instructions} -DIRT_BUILD={name}".split()
+        _call([*toolchain.compiler, *flags, "-c", str(source), "-o", objects[-1]], toolchain, {})
     return objects
 
 

@@ -75,9 +75,7 @@ def _fetched_cmdstan() -> Path:
             log.info("Fetching CmdStan %s and its compiler from conda-forge, once", CMDSTAN_VERSION)
             shutil.rmtree(prefix, ignore_errors=True)
             try:
-                # In a thread, because a notebook's own thread already runs an event loop.
-                with ThreadPoolExecutor(1) as thread:
-                    thread.submit(asyncio.run, _install(prefix)).result()
+                fetch_from_conda_forge(prefix, [f"cmdstan={CMDSTAN_VERSION}"])
             except Exception as error:
                 raise IrtStanError(
                     f"Could not fetch CmdStan from conda-forge: {error}\nCheck the connection and "
@@ -87,12 +85,14 @@ def _fetched_cmdstan() -> Path:
     return prefix / "bin" / "cmdstan"
 
 
-async def _install(prefix: Path) -> None:
+def fetch_from_conda_forge(prefix: Path, packages: list[str]) -> None:
     import rattler
 
-    records = await rattler.solve(
-        ["conda-forge"],
-        [f"cmdstan={CMDSTAN_VERSION}"],
-        virtual_packages=rattler.VirtualPackage.detect(),
-    )
-    await rattler.install(records, prefix, show_progress=False)
+    async def install() -> None:
+        detected = rattler.VirtualPackage.detect()
+        records = await rattler.solve(["conda-forge"], packages, virtual_packages=detected)
+        await rattler.install(records, prefix, show_progress=False)
+
+    # In a thread, because a notebook's own thread already runs an event loop.
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(asyncio.run, install()).result()

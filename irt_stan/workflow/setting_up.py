@@ -5,7 +5,7 @@ from pathlib import Path
 from irt_stan.errors import InputError, suggestion
 from irt_stan.progress import shown
 from irt_stan.toolchain.build import executables
-from irt_stan.toolchain.sources import KERNEL_PROGRAM, program_names
+from irt_stan.toolchain.sources import MARGINAL, program_names
 
 
 def setup(*programs: str, progress: bool = True) -> dict[str, Path]:
@@ -14,6 +14,6 @@ def setup(*programs: str, progress: bool = True) -> dict[str, Path]:
     for name in set(programs) - set(known):
         raise InputError(f"There is no program {name!r}. {suggestion(name, known)}")
     # The slowest to compile goes first, so that the cores finish together.
-    names = sorted(programs or known, key=lambda name: name != KERNEL_PROGRAM)
+    names = sorted(programs or known, key=lambda name: name != MARGINAL)
     with shown(progress):
         return dict(zip(names, executables(names), strict=True))

@@ -1,11 +1,6 @@
-#include blocks/item_model.stan
+#include blocks/joint_priors.stan
 
-target += std_normal_lpdf(shift_raw);
-// Pooling counted the Jacobian of P deviations, and only P - 1 are free.
-target += 0.5 * log1p(square(logit_theta_sd) * theta_information);
-
-vector[N] eta = append_row(theta, theta[effect_person] + testlet_effect)[ability_index]
-                - difficulty[item];
+vector[N] eta = ability[ability_index] - difficulty[item];
 if (S > 0) {
   eta .*= slope[item];
 }

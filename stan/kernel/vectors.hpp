@@ -1,7 +1,7 @@
 // Arithmetic on whole vector registers. Nothing here may use Eigen or a template of the standard
 // library: the linker could pick this copy, built for a newer CPU, for the rest of the program.
 #pragma once
-#include "kernel.hpp"
+#include <cstddef>
 #ifdef __SSE2__
 #include <xmmintrin.h>
 #endif
@@ -16,7 +16,6 @@ constexpr int kLanes = 4;
 #else
 constexpr int kLanes = 2;
 #endif
-constexpr int kVectorsPerStrip = kStrip / kLanes;
 
 typedef double Vector __attribute__((vector_size(kLanes * 8), aligned(8), may_alias));
 typedef long long Bits __attribute__((vector_size(kLanes * 8), aligned(8)));
@@ -32,6 +31,12 @@ inline double sum_of(Vector v) {
   double sum = 0;
   for (int lane = 0; lane < kLanes; lane++) sum += v[lane];
   return sum;
+}
+
+inline double product_of(Vector v) {
+  double product = 1;
+  for (int lane = 0; lane < kLanes; lane++) product *= v[lane];
+  return product;
 }
 
 inline double max_of(const double* x, int n) {
@@ -59,35 +64,6 @@ inline Vector floored_exp(Vector x) {
   const Vector high =
       (1. / 40320 + r * (1. / 362880)) + r2 * (1. / 3628800 + r * (1. / 39916800));
   return (low + r4 * (middle + r4 * high)) * (Vector)(((Bits)shifted + 1023) << 52);
-}
-
-template <class Number>
-struct Strided {
-  Number* first;
-  ptrdiff_t row_step;
-  Number* row(int r) const { return first + r * row_step; }
-};
-
-// out[r][0..kStrip) (+)= sum over i in [from, to) of a[r][i * a_step] * b[i][0..kStrip).
-// A row step of -1 makes `b` or `out` a Toeplitz matrix, which is how effects are averaged.
-template <int Rows, bool Add>
-inline void multiply_tile(Strided<const double> a, ptrdiff_t a_step, Strided<const double> b,
-                          int from, int to, Strided<double> out) {
-  Vector sum[Rows][kVectorsPerStrip] = {};
-  for (int i = from; i < to; i++) {
-#pragma GCC unroll 8
-    for (int r = 0; r < Rows; r++)
-#pragma GCC unroll 4
-      for (int v = 0; v < kVectorsPerStrip; v++)
-        sum[r][v] += a.row(r)[i * a_step] * at(b.row(i) + v * kLanes);
-  }
-#pragma GCC unroll 8
-  for (int r = 0; r < Rows; r++)
-#pragma GCC unroll 4
-    for (int v = 0; v < kVectorsPerStrip; v++) {
-      double* target = out.row(r) + v * kLanes;
-      at(target) = Add ? at(target) + sum[r][v] : sum[r][v];
-    }
 }
 
 // Products of far tails are subnormal, and x86 takes a hundred times longer over those.

@@ -30,7 +30,7 @@ from irt_stan.store.folder import Json
 from irt_stan.studies.structure.models import for_responses
 from irt_stan.studies.structure.resampling import resample
 from irt_stan.toolchain.build import executable
-from irt_stan.toolchain.sources import KERNEL_PROGRAM, source_hash
+from irt_stan.toolchain.sources import MARGINAL, source_hash
 
 OK, NOT_CONVERGED, NOT_APPLICABLE = "ok", "not_converged", "not_applicable"
 TIMED_OUT, FAILED = "timed_out", "failed"
@@ -64,7 +64,7 @@ class Job:
 
 
 def software() -> str:
-    return f"irt_stan {version('irt-stan')} with Stan sources {source_hash(KERNEL_PROGRAM)[:12]}"
+    return f"irt_stan {version('irt-stan')} with Stan sources {source_hash(MARGINAL)[:12]}"
 
 
 def hash_of(responses: Responses) -> str:
@@ -86,7 +86,7 @@ def carry_out(job: Job, responses: Responses) -> Json:
         raise IrtStanError(
             f"A worker has {software()}, and this study {job.software}. Install the same on both."
         )
-    executable(KERNEL_PROGRAM)  # before the clock starts
+    executable(MARGINAL)  # before the clock starts
     started = time.monotonic()
     try:
         with threadpool_limits(1):  # so that sums add up in one order on any machine

@@ -19,7 +19,7 @@ from irt_stan.studies.structure.jobs import FAILED, Job, carry_out, hash_of, unf
 from irt_stan.studies.structure.kept import KeptFits
 from irt_stan.studies.structure.local_cluster import LocalWorkers, local_cluster
 from irt_stan.toolchain.build import executable
-from irt_stan.toolchain.sources import KERNEL_PROGRAM
+from irt_stan.toolchain.sources import MARGINAL
 
 _RESUME = "Finished fits are kept, so run it again to go on."
 _CONNECTING_SECONDS = 30
@@ -55,7 +55,7 @@ class Pool(ExitStack):
 
     def _as_finished(self, jobs: dict[str, Job]) -> Iterator[tuple[str, Json]]:
         if jobs and not self._settings.scheduler:
-            executable(KERNEL_PROGRAM)  # once, and where its progress shows
+            executable(MARGINAL)  # once, and where its progress shows
         if self._settings.workers == 0:
             for key, job in jobs.items():
                 yield key, carry_out(job, self._units[job.unit])

@@ -1,4 +1,4 @@
-// What the kernel takes and gives. functions/quadrature.stan defines the terms and the result.
+// What the kernel of marginal.stan takes and gives. functions/quadrature.stan defines the terms.
 #pragma once
 #include <cstddef>
 
@@ -57,7 +57,8 @@ struct Workspace {
 using Integrate = double(const Design&, const Arguments<const double>& value,
                          const Arguments<double>& gradient, const Workspace&);
 
-// kernel.cpp is compiled once for each of these instruction sets.
-Integrate integrate_portable, integrate_avx2, integrate_avx512;
+namespace portable { Integrate integrate; }
+namespace avx2 { Integrate integrate; }
+namespace avx512 { Integrate integrate; }
 
 }  // namespace irt_kernel

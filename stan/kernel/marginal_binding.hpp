@@ -3,25 +3,11 @@
 #include <stan/math.hpp>
 
 #include <algorithm>
-#include <cstdlib>
-#include <string_view>
 
-#include "kernel.hpp"
+#include "builds.hpp"
+#include "marginal.hpp"
 
 namespace irt_kernel {
-
-// The fastest build that this CPU runs. IRT_STAN_KERNEL=avx2 or portable asks for a plainer one.
-inline Integrate* fastest_kernel() {
-#ifdef __x86_64__
-  const char* setting = std::getenv("IRT_STAN_KERNEL");
-  const std::string_view limit = setting ? setting : "";
-  if (limit == "portable" || !__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma"))
-    return integrate_portable;
-  return limit != "avx2" && __builtin_cpu_supports("avx512f") ? integrate_avx512 : integrate_avx2;
-#else
-  return integrate_portable;
-#endif
-}
 
 // From Stan's arena, which keeps its pages between gradients. Aligned to a cache line.
 inline double* scratch(size_t n) {
@@ -88,7 +74,7 @@ stan::return_type_t<Table, Effect, Mean, Sd> integrate_persons(
     Eigen::Map<Eigen::VectorXd> table_gradient(scratch(table.size()), table.size());
     table_value = value_of(table);
     table_gradient.setZero();
-    total = fastest_kernel()(
+    total = IRT_FASTEST(integrate)(
         design, {table_value.data(), effect_value.data(), mean_value.data(), &sd_value},
         {table_gradient.data(), effect_gradient.data(), mean_gradient.data(), &sd_gradient},
         make_workspace(design));

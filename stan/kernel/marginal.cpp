@@ -1,4 +1,7 @@
 // The fast twin of integrate_persons_plainly in functions/quadrature.stan, with its gradient.
+#include "marginal.hpp"
+
+#include "tiles.hpp"
 #include "vectors.hpp"
 
 namespace irt_kernel {
@@ -229,8 +232,8 @@ void propagate(const Group& group, const Design& design, double* table_gradient,
 
 }  // namespace
 
-double IRT_KERNEL_NAME(const Design& design, const Arguments<const double>& value,
-                       const Arguments<double>& gradient, const Workspace& work) {
+double IRT_BUILD::integrate(const Design& design, const Arguments<const double>& value,
+                            const Arguments<double>& gradient, const Workspace& work) {
   [[maybe_unused]] const FlushSubnormals flush;
   for (int t = 0; t < design.n_groups; t++)
     make_curves(open_group(t, design, value.effect, work), design, value.table, work);

@@ -1,4 +1,4 @@
-"""What one gradient of textbook.stan costs on this machine."""
+"""textbook.stan: what one gradient costs on this machine, and a chain of it in full."""
 
 import hashlib
 import os
@@ -11,6 +11,8 @@ import pandas as pd
 from cmdstanpy import write_stan_json
 from scipy.special import logit
 
+from benchmarks.measure import Measured
+from benchmarks.peers import measure_once
 from irt_stan.toolchain.cmdstan import cache_folder, find_toolchain
 
 _SOURCE = Path(__file__).with_suffix(".stan")
@@ -54,6 +56,16 @@ def seconds_per_gradient(responses: pd.DataFrame, folder: Path) -> float:
     column = header.index("n_leapfrog__")
     # Each draw also takes one gradient at its starting point.
     return float(seconds) / sum(int(draw[column]) + 1 for draw in draws)
+
+
+def sample_in_full(responses: pd.DataFrame, folder: Path) -> tuple[Measured, pd.DataFrame]:
+    """One chain of 500 draws after 500 of warm-up, with a column for each parameter."""
+    data, output = folder / "textbook.json", folder / "textbook-draws.csv"
+    write_stan_json(str(data), _stan_data(responses))
+    sampler = "sample num_warmup=500 num_samples=500 random seed=1"
+    command = [compiled(), *sampler.split(), "data", f"file={data}", "output", f"file={output}"]
+    used = measure_once(command, folder / "textbook-time.json")
+    return used, pd.read_csv(output, comment="#", usecols=lambda name: "effect" not in name)
 
 
 def _stan_data(responses: pd.DataFrame) -> dict[str, Any]:
