@@ -97,3 +97,10 @@ def test_a_bad_spec_is_refused_with_its_place_and_cause(tmp_path, text, fragment
 def test_a_folder_with_no_spec_says_how_to_make_one(tmp_path):
     with refused("has no run.toml", "irt-stan fit"):
         read_spec(tmp_path)
+
+
+def test_the_name_of_a_file_stays_as_typed_and_other_text_is_as_in_tables(tmp_path):
+    (tmp_path / "e\u0301\xa0.csv").touch()
+    text = '[data]\npath\xa0= "e\u0301\xa0.csv"\nkeep = { a = "Zoe\u0308" }\n'
+    data = spec_of(tmp_path, text + RULE).data
+    assert (data.path, data.keep) == ("e\u0301\xa0.csv", {"a": ("Zoë",)})

@@ -1,6 +1,6 @@
 """Facts about persons or items, from their own table or from columns of the responses."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -28,6 +28,10 @@ def look_up(ids: pd.DataFrame, table: Table, any_case: bool = False) -> LookedUp
     """
     path = table.source
     keys = {found: name for name in ids.columns if (found := table.find(name))}
+    names = table.unnamed.get(1)  # R and pandas write ids there, but also mere row numbers
+    if not keys and names is not None and not names.str.isdigit().all():
+        table = Table(path, table.frame.assign(**{ids.columns[0]: names}))
+        keys = {ids.columns[0]: ids.columns[0]}
     if not keys:
         raise InputError(
             f"{path} needs an id column of the responses ({some_of(ids.columns)}), "
@@ -89,7 +93,25 @@ def fold(table: Table, codes: NDArray[np.intp], labels: pd.Index, skip: Collecti
 
 
 def combine(ids: pd.DataFrame, folded: Folded, looked_up: pd.DataFrame) -> pd.DataFrame:
-    """Ids and all attributes. A column of the responses wins over a namesake in a side table."""
+    """Ids and all attributes. A side table only fills the blanks of a column of the responses."""
     own = pd.concat([ids, folded.constant], axis=1)
     others = [name for name in looked_up.columns if find_column(own, name) is None]
+    for name, side in _namesakes(folded, looked_up):
+        own[name] = own[name].where(own[name] != "", side)
     return pd.concat([own, looked_up[others]], axis=1)
+
+
+def overruled(folded: Folded, looked_up: pd.DataFrame, noun: str) -> Iterator[str]:
+    for name, side in _namesakes(folded, looked_up):
+        own = folded.constant[name]
+        if (differs := (own != side) & (own != "") & (side != "")).any():
+            yield (
+                f"The responses and the table of {noun} differ in {name!r} for "
+                f"{some_of(own.index[differs], 3)}. The responses' values are used."
+            )
+
+
+def _namesakes(folded: Folded, looked_up: pd.DataFrame) -> Iterator[tuple[str, pd.Series]]:
+    for name in looked_up.columns:
+        if found := find_column(folded.constant, name):
+            yield found, looked_up[name]

@@ -69,8 +69,8 @@ def _text_of(path: Path) -> tuple[bytes, tuple[str, ...]]:
     with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
         content = file.read(limits.MOST_BYTES + 1)
     limits.require_at_most(path, len(content), limits.MOST_BYTES, "bytes")
-    limits.require_at_most(path, content.count(b"\n") - 1, limits.MOST_ROWS, "rows")
-    text, is_unicode = decoded(content)
+    text, is_unicode = decoded(content, path)
+    limits.require_at_most(path, text.count("\n") - 1, limits.MOST_ROWS, "rows")
     if "\0" in text:
         raise InputError(
             f"{path} is not text. Save it as 'CSV UTF-8', or give it its format's ending: "
@@ -84,6 +84,7 @@ def _text_of(path: Path) -> tuple[bytes, tuple[str, ...]]:
 
 def _delimited(path: Path, expected: Sequence[str]) -> list[Sheet]:
     content, notes = _text_of(path)
+    csv.field_size_limit(limits.MOST_BYTES)
 
     def first_rows(delimiter: str) -> list[list[str]]:
         lines = io.TextIOWrapper(io.BytesIO(content), "utf-8", newline="")
@@ -96,6 +97,8 @@ def _delimited(path: Path, expected: Sequence[str]) -> list[Sheet]:
     quote = "Put quotes around any value that has the delimiter in it."
     try:
         rows = first_rows(delimiter := max(_DELIMITERS, key=merit))
+        if delimiter == "\t" and _has_row_names(rows, expected):
+            rows[0].insert(0, "")
         header = rows[place := _header_row(rows, expected)]
         limits.require_at_most(path, len(header) * content.count(b"\n"), limits.MOST_CELLS, "cells")
         body = pd.read_csv(
@@ -113,8 +116,29 @@ def _delimited(path: Path, expected: Sequence[str]) -> list[Sheet]:
     body.index += place + 1
     if (too_long := (body.iloc[:, len(header) :] != "").any(axis=1)).any():
         raise InputError(f"{path}, line {too_long.idxmax()}: more values than the header. {quote}")
+    if place + 1 + len(body) < content.count(b"\n") + (not content.endswith(b"\n")):
+        _refuse_swallowed_rows(path, body, delimiter, len(header))
     notes += _skipped(path, rows[:place])
     return [Sheet(header, body.iloc[:, : len(header)], "", delimiter, notes)]
+
+
+def _has_row_names(rows: list[list[str]], expected: Sequence[str]) -> bool:
+    """R's write.table leaves them no place in the header."""
+    header, *body = rows
+    longer = len(header) > 1 and all(len(row) == len(header) + 1 and row[-1] for row in body)
+    return longer and bool(body) and not header_merit(body[0], expected)[0]
+
+
+def _refuse_swallowed_rows(path: Path, body: pd.DataFrame, delimiter: str, width: int) -> None:
+    """A cell may hold line breaks, but not lines that look like rows."""
+    for _, column in body.items():
+        for row, cell in column[column.str.contains("\n", regex=False)].items():
+            *whole, last = (line.count(delimiter) for line in cell.split("\n")[1:])
+            if min(whole or [last]) >= width - 1:
+                raise InputError(
+                    f"{path}, row {row}: a quote opens and runs on over the next rows. Remove "
+                    "it, or put the value in quotes and double the quotes inside it."
+                )
 
 
 def _workbook(path: Path, expected: Sequence[str]) -> list[Sheet]:
@@ -155,12 +179,13 @@ def _worksheet(path: Path, sheet: Any, expected: Sequence[str]) -> list[Sheet]:
 
 
 def _parquet(path: Path, _: Sequence[str]) -> list[Sheet]:
-    from pyarrow import ArrowException, parquet
+    from pyarrow import ArrowException, parquet, types
 
     try:
         about = parquet.read_metadata(path)
         _require_modest(path, about.num_rows, about.num_columns)
-        return [_typed(pd.read_parquet(path, dtype_backend="numpy_nullable"))]
+        plain = [each.name for each in parquet.read_schema(path) if not types.is_nested(each.type)]
+        return [_typed(pd.read_parquet(path, columns=plain, dtype_backend="numpy_nullable"))]
     except (ArrowException, TypeError) as error:
         raise _unreadable(path, "a Parquet file of plain columns", error) from None
 
@@ -206,10 +231,17 @@ def _json_rows(line: bytes, place: str) -> list[dict[str, str]]:
     return [row | {"item": item, "response": _as_text(x)} for item, x in responses or [("", None)]]
 
 
+def with_index_as_columns(frame: pd.DataFrame) -> pd.DataFrame:
+    """An index with no name may hold the ids, unless it only counts from 0."""
+    if levels := [name for name in frame.index.names if name and name not in frame.columns]:
+        return frame.reset_index(levels)
+    if frame.index.names != [None] or frame.index.equals(pd.RangeIndex(len(frame))):
+        return frame
+    return frame if "" in frame.columns else frame.reset_index(names="")
+
+
 def _typed(frame: pd.DataFrame) -> Sheet:
-    levels = [name for name in frame.index.names if name and name not in frame.columns]
-    frame = frame.reset_index(levels) if levels else frame
-    body = {}
+    frame, body = with_index_as_columns(frame), {}
     for position, (_, column) in enumerate(frame.items()):
         codes, distinct = pd.factorize(column)
         body[position] = _texts([*distinct, None])[codes]

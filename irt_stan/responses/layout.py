@@ -11,29 +11,33 @@ import numpy as np
 import pandas as pd
 
 from irt_stan import limits
-from irt_stan.arrays import Mask
 from irt_stan.errors import InputError, some_of, suggestion
 from irt_stan.responses import values
+from irt_stan.responses.stray_rows import require_one_header, total_rows
 from irt_stan.responses.table import Table, read_table
 from irt_stan.spec.fit import DataSpec
 
 ROW_NUMBER = "row"
-_TOTALS = r"(grand )?totals?|sum|mean|average|avg"
 _SELDOM_RESPONSES = re.compile(
-    rf"\b({_TOTALS}|overall|rank|age|sex|gender|female|male|school|class|year|term|grade|cohort"
-    r"|group|weight|id)\b"
+    r"\b(totals?|sum|mean|average|avg|overall|rank|age|sex|gender|female|male|school|class|year"
+    r"|term|grade|cohort|group|weight|id)\b"
 )
-_MOST_TOTAL_ROWS = 4
+_SELDOM_ONE_RESPONSE = re.compile(r"\b(unnamed|score|rate|percent|pct|difficulty)\b")
 _USUAL_SHARE = 0.7
 _WIDE_HINT = ' If each item has a column of its own, set `layout` to "wide".'
 
 
 class Long(NamedTuple):
-    """`spread` is the column made of the file's header, and `n_empty` counts the cells left out."""
+    """
+    Attributes:
+        spread: the column made of the file's header.
+        n_empty, totals: of a wide table, its count of empty cells and its rows of totals.
+    """
 
     table: Table
     spread: str | None = None
     n_empty: int = 0
+    totals: Sequence[int] | None = None
 
 
 def read_long(spec: DataSpec, folder: Path) -> Long:
@@ -50,29 +54,15 @@ def read_long(spec: DataSpec, folder: Path) -> Long:
         for setting, names in (("person", spec.person), ("item", spec.item)):
             for name in names:
                 table.require(name, setting, "" if table.find(spec.response) else _WIDE_HINT)
+        require_one_header(table, [table.find(n) or n for n in (*spec.person, *spec.item)])
         return Long(table)
     along, across = ("person", "item") if layout == "wide" else ("item", "person")
     if len(getattr(spec, across)) > 1:
         raise InputError(f"The {across}s of {table.source} are its columns. Leave out `{across}`.")
     table = _with_ids(table, getattr(spec, along), along)
     ids = [table.require(name, along) for name in getattr(spec, along)]
+    require_one_header(table, ids)
     return _melted(table, ids, _response_columns(table, ids, spec, across), spec, across)
-
-
-def not_data(long: Long, ids: Sequence[str]) -> dict[str, Mask]:
-    """Rows that a spreadsheet or a concatenation leaves among the responses, by reason."""
-    frame = long.table.frame
-    own = [name for name in ids if name != long.spread]
-    total = np.zeros(len(frame), dtype=bool)
-    for name in own:
-        words = frame[name].cat.categories
-        total |= frame[name].isin(words[words.str.fullmatch(rf"(?i)(?:{_TOTALS}):?")]).to_numpy()
-    if long.spread:
-        total &= frame.index > frame.index[-1] - _MOST_TOTAL_ROWS
-    else:
-        total &= (frame[own] == "").any(axis=1).to_numpy()
-    header = np.all([frame[name] == name for name in own], axis=0)
-    return {"repeats the header": header, "is a total or an average": total}
 
 
 def _layout(table: Table, spec: DataSpec) -> str:
@@ -83,15 +73,18 @@ def _layout(table: Table, spec: DataSpec) -> str:
         no_ids = not all(ids) and 1 not in table.unnamed and spec.person != (ROW_NUMBER,)
         if table.find(spec.response) or (has_person and has_item) or repeats or no_ids:
             return "long"
-    return "transposed" if has_item and not has_person else "wide"
+    names_only_items = spec.item != ("item",) and spec.person == ("person",)
+    by_item = has_item or (names_only_items and 1 in table.unnamed)
+    return "transposed" if by_item and not has_person else "wide"
 
 
 def _with_ids(table: Table, names: Sequence[str], setting: str) -> Table:
     """R and pandas write the ids in a first column with no name."""
-    unnamed, frame = dict(table.unnamed), table.frame
+    unnamed, frame, notes = dict(table.unnamed), table.frame, table.notes
     if len(names) == 1 and not table.find(names[0]):
-        if 1 in unnamed:
+        if 1 in unnamed and (names[0] in (setting, ROW_NUMBER) or not _counts_rows(unnamed[1])):
             frame = frame.assign(**{names[0]: unnamed.pop(1)})
+            notes += (f"The first column, which has no name, is taken as the {setting}s.",)
         elif names[0] == ROW_NUMBER:
             frame = frame.assign(**{ROW_NUMBER: pd.Categorical(frame.index.astype("str"))})
         else:
@@ -102,7 +95,12 @@ def _with_ids(table: Table, names: Sequence[str], setting: str) -> Table:
                 f"{table.source}: column {position} has numbers and no header. Name it, or "
                 "remove it."
             )
-    return replace(table, frame=frame)
+    return replace(table, frame=frame, notes=notes)
+
+
+def _counts_rows(column: pd.Series) -> bool:
+    numbers = values.numbers(column)
+    return numbers[0] in (0, 1) and bool((np.diff(numbers) == 1).all())
 
 
 def _response_columns(table: Table, ids: list[str], spec: DataSpec, noun: str) -> list[str]:
@@ -163,12 +161,12 @@ def _doubtful(frame: pd.DataFrame, by_pattern: bool) -> list[str]:
     names = [name for name in frame.columns if not values.absent(frame[name]).all()]
     numbered = {name for name in names if re.search(r"\d", name)}
     is_usual = by_pattern and len(numbered) >= _USUAL_SHARE * len(names)
-    return [
-        name
-        for name in names
-        if name not in numbered
-        and (is_usual or _SELDOM_RESPONSES.search(name.casefold().replace("_", " ")))
-    ]
+    words = {name: name.casefold().replace("_", " ") for name in names}
+    seldom = {name for name in names if _SELDOM_RESPONSES.search(words[name])}
+    # A word that most columns share, as in score_1 to score_20, names the items.
+    odd = seldom | {name for name in names if _SELDOM_ONE_RESPONSE.search(words[name])}
+    odd = odd if 2 * len(odd) < len(names) else seldom - numbered
+    return [name for name in names if name in odd or (is_usual and name not in numbered)]
 
 
 def _melted(table: Table, ids: list[str], columns: list[str], spec: DataSpec, noun: str) -> Long:
@@ -197,4 +195,7 @@ def _melted(table: Table, ids: list[str], columns: list[str], spec: DataSpec, no
     )
     if attributes := others.columns.difference(ids, sort=False).tolist():
         note += f" These are taken as attributes: {some_of(attributes, 30)}."
-    return Long(Table(table.source, long, (*table.notes, note)), spread, given.size - len(row))
+    if totals := total_rows(frame, ids, columns):
+        note += f" These rows are left out as totals: {some_of(frame.loc[totals, ids[0]], 10)}."
+    melted = Table(table.source, long, (*table.notes, note))
+    return Long(melted, spread, given.size - len(row), totals)

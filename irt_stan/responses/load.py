@@ -13,8 +13,9 @@ from irt_stan.arrays import Floats, Mask
 from irt_stan.errors import InputError, some_of, suggestion
 from irt_stan.responses import attributes, values
 from irt_stan.responses.ids import identify, near_twins, require_ids
-from irt_stan.responses.layout import Long, not_data, read_long
+from irt_stan.responses.layout import Long, read_long
 from irt_stan.responses.responses import Responses
+from irt_stan.responses.stray_rows import not_data
 from irt_stan.responses.table import Table, find_column, read_table
 from irt_stan.spec.fit import DataSpec
 from irt_stan.spec.section import Value
@@ -63,7 +64,8 @@ def load_responses(spec: DataSpec, folder: Path) -> Responses:
     limits.require_at_most(table.source, len(items.ids), limits.MOST_ITEMS, "items", remedy)
 
     ledger = _Ledger(len(text))
-    for reason, stray in not_data(long, person_columns + item_columns).items():
+    own_ids = [name for name in person_columns + item_columns if name != long.spread]
+    for reason, stray in not_data(table, own_ids, long.totals).items():
         ledger.drop(stray, reason)
     is_data = ledger.kept
     listed = np.bincount(persons.codes[is_data], minlength=len(persons.ids)) > 0
@@ -102,6 +104,8 @@ def load_responses(spec: DataSpec, folder: Path) -> Responses:
         items.ids.index,
         {*item_columns, str(text.name)},
     )
+    ledger.notes += attributes.overruled(person_facts, persons.looked_up, "persons")
+    ledger.notes += attributes.overruled(item_facts, items.looked_up, "items")
     return Responses(
         source=table.source,
         spec=spec.model_copy(update={"person": tuple(person_columns), "item": tuple(item_columns)}),

@@ -31,19 +31,21 @@ def with_clear_numbers(
     A comma that stays in doubt is refused when its column is used as numbers.
     """
     columns = {name: column.cat.categories for name, column in frame.items() if name not in ids}
-    if sheet.delimiter != ";" and not any("," in "".join(own.tolist()) for own in columns.values()):
+    marked = any(own.str.contains(r",|\.\d{3}\.").any() for own in columns.values())
+    if not (marked or sheet.delimiter == ";" or decimal == ","):
         return frame
     uses = {name: {mark: _use(own, mark) for mark in _OTHER} for name, own in columns.items()}
     shown = {mark for own in uses.values() for mark in _OTHER if own[mark].for_decimals}
-    points_in_doubt = "," in shown or (sheet.delimiter == ";" and not shown)
+    points_in_doubt = decimal == "," or "," in shown or (sheet.delimiter == ";" and not shown)
     changed = {}
     for name, own in uses.items():
         replacements: dict[str, str] = {}
         for mark, use in own.items():
             doubtful = [text for text in use.doubtful if sheet.delimiter or text in sheet.typed]
-            if not doubtful or use.for_decimals or (mark == "." and not points_in_doubt):
+            is_plain_point = mark == "." and not (points_in_doubt or use.for_thousands)
+            if not doubtful or use.for_decimals or is_plain_point:
                 continue
-            usual = "," if shown == {mark} == {","} else None
+            usual = "," if shown == {mark} == {","} and sheet.delimiter != "," else None
             if settled := _OTHER[mark] if use.for_thousands else decimal or usual:
                 plain = "." if settled == mark else ""
                 replacements |= {text: text.replace(mark, plain) for text in doubtful}

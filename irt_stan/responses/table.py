@@ -1,6 +1,5 @@
 """A user's table, from a file of any format, as named columns of text."""
 
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +10,7 @@ import pandas as pd
 from irt_stan.errors import InputError, some_of, suggestion
 from irt_stan.responses.formats import Sheet, header_merit, read_sheets
 from irt_stan.responses.separators import with_clear_numbers
+from irt_stan.text import as_it_looks
 
 
 @dataclass(frozen=True)
@@ -103,10 +103,9 @@ def _chosen(
 
 
 def _stripped(text: str) -> str:
-    """Text that looks the same is the same, whichever system wrote its accents and spaces."""
     if text.isascii():
         return text.strip()
-    return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip("\ufeff\u200b").strip()
+    return as_it_looks(text).strip("\ufeff\u200b").strip()
 
 
 def _stripped_column(text: pd.Series) -> pd.Categorical:

@@ -3,7 +3,7 @@
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -37,9 +37,16 @@ def locked(folder: Path) -> Iterator[None]:
         yield
 
 
-def require_replaceable(folder: Path) -> None:
+def require_replaceable(folder: Path, inputs: Iterable[str] = ()) -> None:
     out = folder / OUT
-    if out.exists() and not (out / "manifest.json").exists() and any(out.iterdir()):
+    if out.is_symlink():
+        raise InputError(f"{out} is a link, and would be replaced. Link the run's folder instead.")
+    for name in inputs:
+        if (folder / name).resolve().is_relative_to(out.resolve()):
+            raise InputError(f"{name} is in {out}, which a run replaces. Move it out of there.")
+    marks = [out / "manifest.json", out / "summary.json"]
+    is_a_runs = any(path.is_file() and b'"format_version"' in path.read_bytes() for path in marks)
+    if out.exists() and any(out.iterdir()) and not is_a_runs:
         raise InputError(f"{out} holds files that no run wrote, and would be replaced. Move it.")
 
 

@@ -66,7 +66,9 @@ def _build(program: str, toolchain: Toolchain, folder: Path) -> Path:
     if has_kernel(program):
         variables["STANCFLAGS"] += " --allow-undefined"
         variables["USER_HEADER"] = str(folder / "kernel" / f"{program}_binding.hpp")
-        variables["LDLIBS"] = " ".join(_build_kernels(toolchain, folder / "kernel" / f"{program}.cpp"))
+        variables["LDLIBS"] = " ".join(
+            _build_kernels(toolchain, folder / "kernel" / f"{program}.cpp")
+        )
     _call(["make", "-C", str(toolchain.cmdstan), str(folder / program)], toolchain, variables)
     return folder / program
 

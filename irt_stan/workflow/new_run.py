@@ -136,12 +136,12 @@ def relative_path(path: str | Path, folder: Path) -> str:
 def _as_csv(table: object) -> str:
     import pandas as pd
 
+    from irt_stan.responses.formats import with_index_as_columns
+
     if not isinstance(table, pd.DataFrame):
         raise InputError(f"A table must be a DataFrame or a path, not a {type(table).__name__}.")
-    levels = [name for name in table.index.names if name and name not in table.columns]
-    frame = table.reset_index(levels) if levels else table
     # A merge makes floats of whole-number ids, and 1.0 would not match 1 in another table.
-    return frame.to_csv(
+    return with_index_as_columns(table).to_csv(
         index=False, lineterminator="\n", float_format=lambda x: str(x).removesuffix(".0")
     )
 

@@ -41,7 +41,7 @@ def run(folder: str | Path, *, force: bool = False, progress: bool = True) -> Ru
         whole = all((folder / name).exists() for name in spec.products())
         if force or not (whole and is_up_to_date(out_folder(folder), hashes)):
             with locked(folder):
-                require_replaceable(folder)
+                require_replaceable(folder, spec.files())
                 _renew(folder, spec, hashes, may_resume=whole and not force)
         else:
             log.info("%s is up to date", folder)

@@ -17,9 +17,10 @@ from tests.inputs import refused
 
 HERE = Path(__file__).parent
 _OPEN_AND_WATCH = """
-import sys, irt_stan
+import platform, sys, irt_stan
 import irt_stan.reports.fit, irt_stan.reports.page, irt_stan.workflow.scoring
 folder = sys.argv[1]
+platform.processor()  # h5py asks for it, and the first time it starts uname
 
 def watch(event, arguments):
     starts = event in ("pickle.find_class", "subprocess.Popen", "os.system", "os.exec")

@@ -1,7 +1,9 @@
 """Wide and transposed tables."""
 
+import pandas as pd
 import pytest
 
+import irt_stan
 from tests.inputs import loaded, refused, triples, write
 
 WIDE = "person,q1,q2,q3\na,1,0,\nb,0,NA,1\nc,,,\n"
@@ -68,3 +70,60 @@ def test_a_doubtful_table_is_refused_with_the_setting_that_settles_it(
 ):
     with refused(*fragments):
         loaded(tmp_path, text, **settings)
+
+
+@pytest.mark.parametrize(
+    "closing", ["Mean,1,1,1\nSD,0,0,0\nMax,1,1,1\n", "Class average,1,1,1\n\n\n\n\nSource: us\n"]
+)
+def test_closing_summaries_are_no_persons_but_max_is(tmp_path, closing):
+    responses = loaded(tmp_path, WIDE + "Max,1,0,0\n" + closing)
+    assert {person for person, *_ in triples(responses)} == {"a", "b", "Max"}
+    assert "left out as totals" in responses.notes[0]
+
+
+@pytest.mark.parametrize("name", ["total_2009", "female_t1", "Unnamed: 0", "Term 1"])
+def test_a_number_does_not_make_an_attribute_an_item(tmp_path, name):
+    with refused(repr(name), "`attributes`"):
+        loaded(tmp_path, EXTRA.format(name))
+
+
+def test_a_word_in_every_header_names_the_items(tmp_path):
+    assert len(loaded(tmp_path, WIDE.replace("q", "score_")).items) == 3
+
+
+def test_a_second_header_must_be_the_first(tmp_path):
+    assert triples(loaded(tmp_path, WIDE + "Person,Q1,Q2,Q3\n")) == EXPECTED
+    with refused("row 5", "second header", "'q3'"):
+        loaded(tmp_path, WIDE + "person,q3,q1,q2\ne,1,0,0\n")
+    with refused("row 3", "second header", "'time'"):
+        loaded(tmp_path, "person,item,response,time\na,q,1,5\nperson,item,time,response\nb,q,7,1\n")
+
+
+def test_a_first_column_with_no_name_is_what_the_settings_name(tmp_path):
+    responses = loaded(tmp_path, ",a,b\nq1,1,0\nq2,0,\nq3,,1\n", item="task")
+    assert triples(responses) == EXPECTED
+    assert "taken as the items" in responses.notes[0]
+    with refused("no column 'pupil'", "'Pupil ID'"):
+        loaded(tmp_path, ",Pupil ID,q1,q2\n0,a,1,0\n1,b,0,1\n", person="pupil")
+
+
+def test_row_names_from_r_and_an_index_from_pandas_are_ids(tmp_path):
+    assert triples(loaded(tmp_path, "q1\tq2\tq3\na\t1\t0\tNA\nb\t0\tNA\t1\n")) == EXPECTED
+    wide = pd.DataFrame({"q1": [1, 0], "q2": [0, None], "q3": [None, 1]}, index=["a", "b"])
+    assert irt_stan.check(wide).n_responses == 4
+    assert (
+        triples(loaded(tmp_path, wide.assign(log=[[1], []]).to_parquet(), "a.parquet")) == EXPECTED
+    )
+    write(tmp_path / "persons.csv", ",sex\nb,M\na,F\n")
+    assert list(loaded(tmp_path, WIDE, persons="persons.csv").persons["sex"]) == ["F", "M", ""]
+    write(tmp_path / "persons.csv", ",pupil,sex\n1,b,M\n2,a,F\n")
+    with refused("needs an id column"):
+        loaded(tmp_path, WIDE, persons="persons.csv")
+
+
+def test_the_item_table_fills_blanks_and_a_difference_is_noted(tmp_path):
+    write(tmp_path / "items.csv", "item,testlet\nq1,A\nq2,B\n")
+    text = "person,item,response,testlet\na,q1,1,\na,q2,0,C\n"
+    responses = loaded(tmp_path, text, items="items.csv")
+    assert list(responses.testlets()) == ["A", "C"]
+    assert "differ in 'testlet' for 'q2'" in responses.notes[0]

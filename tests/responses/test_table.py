@@ -22,6 +22,11 @@ DIALECTS = {
     "padding": (PLAIN.replace(",", " , "), [2, 3]),
     "trailing delimiters": (PLAIN.replace("\n", ",,\n"), [2, 3]),
     "title rows": ("Scores, term 1, by pupil, final, v2\n\n" + PLAIN, [4, 5]),
+    "a title with old mac line ends": (("Title\n\n" + PLAIN).replace("\n", "\r"), [4, 5]),
+    "a long remark": (
+        f'person,item,response,log\na,q1,0.25,"{"x" * 200_000}\ny, z"\nb,q1,1,\n',
+        [2, 3],
+    ),
     "empty rows": (HEADER + "\na,q1,0.25\n,,\n  \nb,q1,1\n\n", [3, 6]),
     "header case": (PLAIN.replace(HEADER, "Person,ITEM, Response\n"), [2, 3]),
 }
@@ -71,6 +76,12 @@ def test_the_column_or_the_setting_tells_decimals_from_thousands(tmp_path, cells
     assert triples(loaded(tmp_path, text, decimal=decimal)) == expected
 
 
+@pytest.mark.parametrize(("first", "decimal"), [("1.250", ","), ("1.250.000", None)])
+def test_points_can_mark_thousands_among_tabs(tmp_path, first, decimal):
+    text = f"person\titem\tresponse\tversion\na\tq\t{first}\t1.2\nb\tq\t2.500\t1.2\n"
+    assert triples(loaded(tmp_path, text, decimal=decimal))[1] == ("b", "q", 2500)
+
+
 def test_what_excel_saves_in_the_west_is_read_with_a_note(tmp_path):
     responses = loaded(tmp_path, (HEADER + "Zoë,q1,1\n").encode("cp1252"))
     assert triples(responses) == [("Zoë", "q1", 1)]
@@ -107,6 +118,9 @@ def test_ids_stay_distinct_and_as_typed(tmp_path):
         ("", ["is empty"]),
         (HEADER + ",,\n", ["no rows"]),
         (b"PK\x03\x04\0\0", ["not text", ".xlsx"]),
+        ((HEADER + "Zoè,q1,1\nZoê,q2,0\n").encode("mac_roman"), ["CSV UTF-8"]),
+        (PLAIN + 'c,"q1,1\nd,q1,0\ne,q"1,1\n', ["row 4", "a quote opens"]),
+        ('person,item,response,pair\na,q,"1,250","1,2"\n', ["row 2", "`decimal`"]),
         (PLAIN + "c,q1,0,5\n", ["line 4", "quotes"]),
         ("person,item,item,response\na,q,q,1\n", ["two columns called 'item'"]),
         (PLAIN.replace("response", "responses"), ["Did you mean 'responses'?", "`response`"]),

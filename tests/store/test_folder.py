@@ -44,7 +44,16 @@ def test_a_second_writer_is_turned_away(tmp_path):
 def test_an_out_folder_of_the_users_own_is_not_replaced(tmp_path):
     (tmp_path / "out").mkdir()
     (tmp_path / "out" / "thesis.txt").touch()
+    (tmp_path / "out" / "manifest.json").write_text('{"name": "my site"}')
     with pytest.raises(InputError, match="no run wrote"):
+        require_replaceable(tmp_path)
+
+
+def test_a_runs_input_or_a_link_is_not_replaced(tmp_path):
+    with pytest.raises(InputError, match="Move it out"):
+        require_replaceable(tmp_path, ["out/cleaned.csv"])
+    (tmp_path / "out").symlink_to(tmp_path / "elsewhere")
+    with pytest.raises(InputError, match="is a link"):
         require_replaceable(tmp_path)
 
 

@@ -135,7 +135,7 @@ def test_two_items_that_nobody_shares():
     table = table_of("rasch")
     apart = "item == 'i0000' and person < 'p0100' or item == 'i0001' and person >= 'p0100'"
     q3 = fitted(table[~table.eval(apart)], "rasch").tables["q3"]
-    assert (q3["pairs"].sum(), q3["pairs_left_out"].sum()) == (27, 1)
+    assert tuple(q3.iloc[0][["pairs", "pairs_left_out"]]) == (27, 1)
 
 
 def test_a_thousand_items_a_person():
@@ -169,11 +169,12 @@ def test_a_correlation_near_1_and_a_testlet_sd_at_0():
     )
 
 
-def test_a_folder_name_with_spaces_and_accents_needs_no_compiling(tmp_path, caplog):
+def test_a_folder_name_with_spaces_and_accents_needs_no_compiling(tmp_path, capsys):
     irt_stan.setup("marginal")
-    caplog.clear()
+    capsys.readouterr()
     assert fit_without_report(
         table_of("rasch"), "rasch", tmp_path / "été 2", method="mml"
     ).converged
-    assert "Fitting" in caplog.text
-    assert "Compiling" not in caplog.text
+    progress = capsys.readouterr().err
+    assert "Fitting" in progress
+    assert "Compiling" not in progress

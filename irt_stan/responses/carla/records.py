@@ -96,10 +96,10 @@ def read_drives(path: Path) -> list[Drive] | None:
 
 def _read_json(path: Path) -> object:
     try:
-        text = decoded(path.read_bytes()).text
+        text = decoded(path.read_bytes(), path).text
         # An evaluator that is killed as it saves leaves an empty file.
         return json.loads(text) if text.strip() else {"_checkpoint": {}}
-    except (ValueError, RecursionError) as error:
+    except (json.JSONDecodeError, RecursionError) as error:
         raise InputError(
             f"{path} is not valid JSON: {error}. If it was cut short, copy it again or move it "
             "away."
