@@ -13,18 +13,24 @@ functions {
   #include functions/quadrature.stan
 
   // In kernel/. The same arguments and result as integrate_persons_plainly.
-  real integrate_persons(vector table, matrix effect, vector mean, real sd,
-                         data tuple(array[] int, array[] int) groups,
+  real integrate_persons(vector table, matrix effect, vector variance, vector mean, real sd,
+                         data tuple(array[] int, array[] int, array[] int) groups,
                          data tuple(array[] int, array[] int, vector) forms,
                          data tuple(array[] int, array[] int, vector) cells, array[] int form,
                          data tuple(array[] int, array[] int, array[] int, vector) persons);
 
+  // In kernel/. The same as log1p_exp(eta_table(ability, slope, difficulty)).
+  matrix softplus_table(data vector ability, vector slope, vector difficulty);
+
   /** A block's table, but for inflation and censoring. Its offset goes to the target. */
   matrix block_table_lp(int likelihood, int alike, data vector ability, data matrix totals,
-                        vector slope, vector difficulty, matrix bend, vector dispersion) {
+                        vector slope, vector difficulty, matrix bend, vector dispersion,
+                        int use_kernel) {
     if (likelihood == 1) {
       target += binary_offset(totals, slope, difficulty);
-      return binary_table(ability, slope, difficulty, alike);
+      return use_kernel ? append_col(ramp_table(ability, slope, alike),
+                                     softplus_table(ability, slope, difficulty))
+                        : binary_table(ability, slope, difficulty, alike);
     }
     if (likelihood == 2) {
       target += ordinal_offset(totals, slope, difficulty, bend);
@@ -68,7 +74,7 @@ data {
   // See integrate_persons_plainly.
   real<lower=0> grid_step;
   int n_forms, n_form_terms, n_cells, n_cell_terms, n_persons, n_person_cells;
-  tuple(array[T + 1] int, array[T + 2] int) groups;
+  tuple(array[T + 1] int, array[T + 2] int, array[T + 1] int) groups;
   tuple(array[n_forms + 1] int, array[n_form_terms] int, vector[n_form_terms]) forms;
   tuple(array[n_cells + 1] int, array[n_cell_terms] int, vector[n_cell_terms]) cells;
   array[n_cells] int form;
@@ -102,7 +108,7 @@ model {
     int main_end = end - Q * (3 * size(i) * inflated[k] + n_bounded);
     table[table_start[k] + 1 : main_end] = to_vector(block_table_lp(
       likelihood[k], alike[k], grid(Q, grid_step), totals[i],
-      slope[i], difficulty[i], bend[i, 1 : categories[i[1]]], item_dispersion[i]));
+      slope[i], difficulty[i], bend[i, 1 : categories[i[1]]], item_dispersion[i], use_kernel));
     if (inflated[k]) {
       target += inflation_offset(totals[i], item_boundary[i]);
       table[main_end + 1 : end]
@@ -118,10 +124,12 @@ model {
   for (t in 1 : T) {
     effect[ : , t] = effect_weights(testlet_sd[t] / grid_step, reach);
   }
+  vector[T] variance = square(testlet_sd / grid_step);
   vector[n_populations] centre = population * coefficient / grid_step;
   real spread = theta_sd / grid_step;
 
   target += use_kernel
-    ? integrate_persons(table, effect, centre, spread, groups, forms, cells, form, persons)
-    : integrate_persons_plainly(table, effect, centre, spread, groups, forms, cells, form, persons);
+    ? integrate_persons(table, effect, variance, centre, spread, groups, forms, cells, form, persons)
+    : integrate_persons_plainly(table, effect, variance, centre, spread, groups, forms, cells, form,
+                                persons);
 }

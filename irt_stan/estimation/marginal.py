@@ -116,7 +116,11 @@ def marginal_data(problem: Problem, cells: Cells, grid: Grid) -> StanData:
         "n_cell_terms": len(sums[1]),
         "n_persons": patterns.shape[0],
         "n_person_cells": patterns.nnz,
-        "groups": (list(grid.nodes), starts([len(group.form) for group in groups])),
+        "groups": (
+            list(grid.nodes),
+            starts([len(group.form) for group in groups]),
+            [int(group.is_quadratic) for group in groups],
+        ),
         "forms": forms,
         "cells": sums,
         "form": np.concatenate([group.form + first_form[n] for n, group in enumerate(groups)]),

@@ -81,6 +81,7 @@ class Likelihood(ABC):
     columns: ClassVar[frozenset[str]] = frozenset()  # what it takes of Observed, beside the value
     compared_by_ratio: ClassVar[bool] = False  # two persons' means; otherwise by difference
     higher_is_better: ClassVar[bool] = True
+    is_normal: ClassVar[bool] = False  # its `table` has only parabolas in ability, unless inflated
     dispersion_name: ClassVar[str | None] = None
     dispersion_prior: ClassVar[Prior | None] = None
     typical_dispersion: ClassVar[float] = 1.0  # where searches start, and what simulations use

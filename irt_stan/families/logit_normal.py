@@ -18,6 +18,7 @@ _NODES, _WEIGHTS = normal_nodes(20)
 class LogitNormal(Proportion):
     code = 3
     program = "logit_normal"
+    is_normal = True
     dispersion_name = "sigma"
     dispersion_prior = Prior(location=0, scale=1.5)
 

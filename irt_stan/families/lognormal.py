@@ -26,6 +26,7 @@ class LogNormal(Likelihood):
     program = "lognormal"
     options = frozenset({"dispersion_by", "dispersion_prior"})
     columns = frozenset({"censored"})
+    is_normal = True
     dispersion_name = "sigma"
     dispersion_prior = Prior(location=0, scale=1.5)
     compared_by_ratio = True

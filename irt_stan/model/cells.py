@@ -23,6 +23,10 @@ class Block:
     bounds: Bounds
     n_columns: int
 
+    @property
+    def is_quadratic(self) -> bool:
+        return self.likelihood.is_normal and not (self.likelihood.inflated or len(self.bounds.item))
+
     def table(self, ability: Floats, values: ItemValues) -> Floats:
         own = values.take(self.items)
         main = self.likelihood.table(ability, own, self.alike)
@@ -37,6 +41,7 @@ class Group:
         forms, cells: weights, a row per distinct form or cell.
         form: each distinct cell's form, in increasing order.
         persons, cell: who answered in the group, and each one's cell.
+        is_quadratic: a testlet of parabolas, whose effect is averaged out in closed form.
     """
 
     blocks: list[Block]
@@ -45,6 +50,14 @@ class Group:
     form: Ints
     persons: Ints
     cell: Ints
+    is_quadratic: bool
+
+    def log_likelihood(self, ability: Floats, values: ItemValues) -> Floats:
+        """A row per cell."""
+        table = np.concatenate([block.table(ability, values) for block in self.blocks])
+        result = self.cells @ table
+        result += (self.forms @ table).take(self.form, axis=0)
+        return result
 
 
 @dataclass(frozen=True)
@@ -67,7 +80,10 @@ def build_cells(problem: Problem) -> Cells:
     group_of_response = problem.structure.of_item[problem.item] - FIXED
     order = np.argsort(group_of_response, kind="stable")
     sizes = np.bincount(group_of_response, minlength=len(problem.structure.testlets) + 1)
-    groups = [_group(problem, rows) for rows in np.split(order, np.cumsum(sizes)[:-1])]
+    groups = [
+        _group(problem, rows, is_testlet=number > 0)
+        for number, rows in enumerate(np.split(order, np.cumsum(sizes)[:-1]))
+    ]
 
     first_cell = starts([len(group.form) for group in groups])
     person = np.concatenate([group.persons for group in groups])
@@ -95,7 +111,7 @@ def _cache_friendly_order(patterns: sparse.csr_array, first_cell: Ints) -> Ints:
     return np.lexsort((patterns.indices[patterns.indptr[1:] - 1], booklet))
 
 
-def _group(problem: Problem, rows: Ints) -> Group:
+def _group(problem: Problem, rows: Ints, is_testlet: bool) -> Group:
     persons, cell_of_row = np.unique(problem.person[rows], return_inverse=True)
     items = problem.items
     kind = (2 * items.likelihood + (items.slope != FIXED))[problem.item[rows]]
@@ -116,7 +132,13 @@ def _group(problem: Problem, rows: Ints) -> Group:
     order = np.argsort(form[first_cell], kind="stable")
     kept = first_cell[order]
     return Group(
-        blocks, forms[first_form], cells[kept], form[kept], persons, np.argsort(order)[cell]
+        blocks,
+        forms[first_form],
+        cells[kept],
+        form[kept],
+        persons,
+        np.argsort(order)[cell],
+        is_quadratic=is_testlet and bool(blocks) and all(block.is_quadratic for block in blocks),
     )
 
 

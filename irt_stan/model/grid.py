@@ -55,6 +55,7 @@ def _ability_sds(case: Parameters) -> Floats:
 
 def _grid(step: float, half_widths: Floats, cells: Cells) -> Grid:
     nodes = STRIP * np.ceil((2 * half_widths / step + 1) / STRIP).astype(int)
+    nodes[[group.is_quadratic for group in cells.groups]] = nodes[0]
     values = sum(n * len(group.form) for n, group in zip(nodes, cells.groups, strict=True))
     if nodes.max() > _MOST_NODES or values > _MOST_VALUES:
         raise GridTooLargeError(

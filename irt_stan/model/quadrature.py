@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from irt_stan.arrays import Floats, starts
-from irt_stan.model.cells import Cells
+from irt_stan.arrays import Floats
+from irt_stan.families.likelihood import ItemValues
+from irt_stan.model.cells import Cells, Group
 from irt_stan.model.problem import Items, Parameters
 
 STRIP = 8  # the kernel takes grids with a multiple of this many nodes
@@ -49,80 +50,111 @@ class Posterior(NamedTuple):
     log_lik: Floats
 
 
+class Parabolas(NamedTuple):
+    """Of each cell: height + slope * x - curvature * x^2 / 2, at x from the grid's centre."""
+
+    height: Floats
+    slope: Floats
+    curvature: Floats
+
+    def averaged(self, variance: float) -> "Parabolas":
+        kept = 1 / (1 + self.curvature * variance)
+        height = self.height + (np.log(kept) + kept * variance * self.slope**2) / 2
+        return Parabolas(height, kept * self.slope, kept * self.curvature)
+
+
 class Quadrature:
     def __init__(self, items: Items, cells: Cells, grid: Grid) -> None:
         self.items, self.cells, self.grid = items, cells, grid
         self.theta = grid.points()
-        self._first_cell = starts([len(group.form) for group in cells.groups])
+        self._groups = {n: group for n, group in enumerate(cells.groups) if group.blocks}
+        sizes = [len(group.form) for group in cells.groups]
+        quadratic = np.repeat([group.is_quadratic for group in cells.groups], sizes)
+        self._with_curves = cells.patterns[:, ~quadratic]
+        self._with_parabolas = cells.patterns[:, quadratic]
+        self._powers = (self.theta - grid.centre) ** np.arange(3)[:, None]
         theta_index = np.arange(grid.nodes[0]) - grid.nodes[0] // 2
         self._offsets = {n: (np.arange(n) - n // 2)[:, None] - theta_index for n in set(grid.nodes)}
 
     def posterior(self, parameters: Parameters) -> Posterior:
         """Each pattern's posterior over the theta grid."""
-        curves = np.empty((self._first_cell[-1], len(self.theta)))
-        for number, (log_likelihood, average) in self._cell_likelihoods(parameters).items():
-            own = curves[self._first_cell[number] : self._first_cell[number + 1]]
-            if average is None:
+        values, first, parabolas = self.items.values(parameters), 0, []
+        curves = np.empty((self._with_curves.shape[1], len(self.theta)))
+        for number, group in self._groups.items():
+            if group.is_quadratic:
+                variance = parameters.testlet_sd[number - 1] ** 2
+                parabolas.append(self._parabolas(group, values).averaged(variance))
+                continue
+            own = curves[first : (first := first + len(group.form))]
+            log_likelihood = group.log_likelihood(self.grid.points(number), values)
+            if number == 0:
                 own[:] = log_likelihood
             else:
                 peak = _exponentiate(log_likelihood)
-                np.log(np.maximum(log_likelihood @ average, _TINY), out=own)
+                np.matmul(log_likelihood, self._average(number, parameters), out=own)
+                np.log(np.maximum(own, _TINY, out=own), out=own)
                 own += peak
-        distance = self.theta - parameters.theta_mean(self.cells.populations)[:, None]
-        log_prior = -0.5 * (distance / parameters.theta_sd) ** 2
-        log_prior -= log_prior.max(axis=1, keepdims=True)
-        log_prior -= np.log(np.exp(log_prior).sum(axis=1, keepdims=True))
-        mass = self.cells.patterns @ curves
+        mass = self._with_curves @ curves
+        if parabolas:
+            mass += (self._with_parabolas @ np.hstack(parabolas).T * [1, 1, -0.5]) @ self._powers
+        log_prior = self._log_prior(parameters)
         mass += log_prior if len(log_prior) == 1 else log_prior[self.cells.population]
         peak = _exponentiate(mass)
-        total = mass.sum(axis=1, keepdims=True)
-        mass /= total
-        return Posterior(mass, (peak + np.log(total))[:, 0])
+        total = mass @ self._powers[0]
+        mass *= 1 / total[:, None]
+        return Posterior(mass, peak[:, 0] + np.log(total))
 
     def log_lik_at_zero(self, parameters: Parameters) -> Floats:
         """Of each pattern at an ability of 0, lacking the same offsets as `posterior`."""
-        values, by_cell = self.items.values(parameters), []
-        for group in (group for group in self.cells.groups if group.blocks):
-            table = np.concatenate([block.table(np.zeros(1), values) for block in group.blocks])
-            by_cell.append(group.cells @ table + (group.forms @ table)[group.form])
+        values = self.items.values(parameters)
+        by_cell = [group.log_likelihood(np.zeros(1), values) for group in self._groups.values()]
         return self.cells.patterns @ np.concatenate(by_cell)[:, 0]
 
     def effect_moments(self, parameters: Parameters) -> Floats:
         """E[u] and E[u^2] of each testlet effect, in the order of `Problem.effects`."""
         if len(self.cells.groups) == 1:
             return np.empty((2, 0))
-        mass = self.posterior(parameters).mass
-        moments = []
-        for number, (likelihood, average) in self._cell_likelihoods(parameters).items():
-            if average is None:
-                continue
-            group = self.cells.groups[number]
-            _exponentiate(likelihood)
-            u = self.grid.step * self._offsets[self.grid.nodes[number]]
-            curve = (likelihood @ average)[group.cell]
-            rest = mass[self.cells.pattern[group.persons]] / np.where(curve > _TINY, curve, np.inf)
-            weighted = [(likelihood @ (average * u**power))[group.cell] for power in (1, 2)]
-            moments.append(np.einsum("pg,mpg->mp", rest, weighted))
+        mass, moments = self.posterior(parameters).mass, []
+        for number, group in self._groups.items():
+            if number > 0:
+                find = self._moments_in_closed_form if group.is_quadratic else self._moments_on_grid
+                moments.append(find(number, parameters, mass[self.cells.pattern[group.persons]]))
         return np.concatenate(moments, axis=1)
 
-    def _cell_likelihoods(self, parameters: Parameters) -> dict[int, tuple[Floats, Floats | None]]:
-        """By group: its cells' log likelihoods, and the matrix that averages out its effect."""
-        values = self.items.values(parameters)
-        result = {}
-        for number, group in enumerate(self.cells.groups):
-            if not group.blocks:
-                continue
-            ability = self.grid.points(number)
-            table = np.concatenate([block.table(ability, values) for block in group.blocks])
-            log_likelihood = group.cells @ table
-            log_likelihood += (group.forms @ table)[group.form]
-            average = None
-            if number > 0:
-                distance = np.abs(self._offsets[len(ability)])
-                sd = parameters.testlet_sd[number - 1] / self.grid.step
-                average = effect_weights(sd, (len(ability) + len(self.theta)) // 2)[distance]
-            result[number] = log_likelihood, average
-        return result
+    def _moments_on_grid(self, number: int, parameters: Parameters, mass: Floats) -> Floats:
+        group, average = self._groups[number], self._average(number, parameters)
+        likelihood = group.log_likelihood(self.grid.points(number), self.items.values(parameters))
+        _exponentiate(likelihood)
+        u = self.grid.step * self._offsets[self.grid.nodes[number]]
+        curve = likelihood @ average
+        inverse = 1 / np.where(curve > _TINY, curve, np.inf)
+        given_theta = [likelihood @ (average * u**power) * inverse for power in (1, 2)]
+        return np.array([np.vecdot(mass, own[group.cell]) for own in given_theta])
+
+    def _moments_in_closed_form(self, number: int, parameters: Parameters, mass: Floats) -> Floats:
+        group, variance = self._groups[number], parameters.testlet_sd[number - 1] ** 2
+        _, slope, curvature = self._parabolas(group, self.items.values(parameters))
+        slope, curvature = slope[group.cell], curvature[group.cell]
+        _, theta, square = self._powers @ mass.T
+        unsure = variance / (1 + curvature * variance)
+        mean = unsure * (slope - curvature * theta)
+        return np.array([mean, mean**2 + unsure + (unsure * curvature) ** 2 * (square - theta**2)])
+
+    def _parabolas(self, group: Group, values: ItemValues) -> Parabolas:
+        low, middle, high = group.log_likelihood(self.grid.centre + np.arange(-1, 2), values).T
+        return Parabolas(middle, (high - low) / 2, 2 * middle - low - high)
+
+    def _average(self, number: int, parameters: Parameters) -> Floats:
+        """The matrix that takes a testlet's likelihoods over ability to curves over theta."""
+        distance = np.abs(self._offsets[self.grid.nodes[number]])
+        sd = parameters.testlet_sd[number - 1] / self.grid.step
+        return effect_weights(sd, sum(distance.shape) // 2)[distance]
+
+    def _log_prior(self, parameters: Parameters) -> Floats:
+        distance = self.theta - parameters.theta_mean(self.cells.populations)[:, None]
+        log_prior = -0.5 * (distance / parameters.theta_sd) ** 2
+        log_prior -= log_prior.max(axis=1, keepdims=True)
+        return log_prior - np.log(np.exp(log_prior).sum(axis=1, keepdims=True))
 
 
 def _exponentiate(log_values: Floats) -> Floats:

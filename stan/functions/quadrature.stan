@@ -29,6 +29,18 @@ vector column_sum(vector table, int nodes, int n,
   return total;
 }
 
+/** The log of a likelihood averaged over a Normal effect at `node`, if its log is a parabola. */
+vector averaged_parabola(vector log_curve, real variance, vector node) {
+  int middle = rows(log_curve) %/% 2 + 1;
+  int half = rows(log_curve) %/% 4;
+  vector[3] y = log_curve[{middle - half, middle, middle + half}];
+  real slope = (y[3] - y[1]) / (2 * half);
+  real curvature = (2 * y[2] - y[1] - y[3]) / square(half);
+  real kept = 1 / (1 + curvature * variance);
+  return y[2] + 0.5 * log(kept)
+         + kept * (0.5 * variance * square(slope) + node .* (slope - 0.5 * curvature * node));
+}
+
 /**
  * The log likelihood with every person integrated out, whatever the families.
  * This is the definition; `integrate_persons` in kernel/ is its fast twin.
@@ -39,16 +51,17 @@ vector column_sum(vector table, int nodes, int n,
  *
  * @param table    the likelihood tables' columns, end to end
  * @param effect   a column of `effect_weights` per testlet
+ * @param variance each testlet's effect variance, in squared grid steps
  * @param mean     each population's mean theta, in grid steps from the node at 0
  * @param sd       theta's SD within a population, in grid steps
- * @param groups   each group's number of grid nodes, and its first cell
+ * @param groups   each group's number of grid nodes; first cell; 1 for a testlet of parabolas
  * @param forms    each form's weighted table columns
  * @param cells    each cell's further weighted table columns
  * @param form     each cell's form
  * @param persons  each person's start in the next array; cells; population; weight
  */
-real integrate_persons_plainly(vector table, matrix effect, vector mean, real sd,
-                               data tuple(array[] int, array[] int) groups,
+real integrate_persons_plainly(vector table, matrix effect, vector variance, vector mean, real sd,
+                               data tuple(array[] int, array[] int, array[] int) groups,
                                data tuple(array[] int, array[] int, vector) forms,
                                data tuple(array[] int, array[] int, vector) cells,
                                array[] int form,
@@ -71,8 +84,14 @@ real integrate_persons_plainly(vector table, matrix effect, vector mean, real sd
     for (c in groups.2[t] + 1 : groups.2[t + 1]) {
       vector[Q] log_curve = column_sum(table, Q, form[c] + 1, forms)
                             + column_sum(table, Q, c, cells);
-      peak[c] = max(log_curve);
-      curve[c] = average * exp(log_curve - peak[c]);
+      if (groups.3[t]) {
+        vector[G] averaged = averaged_parabola(log_curve, variance[t - 1], node);
+        peak[c] = max(averaged);
+        curve[c] = exp(averaged - peak[c]);
+      } else {
+        peak[c] = max(log_curve);
+        curve[c] = average * exp(log_curve - peak[c]);
+      }
     }
   }
 

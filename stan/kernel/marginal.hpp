@@ -19,6 +19,7 @@ struct Design {
   int n_groups;
   const int* group_nodes;  // the first group's are the theta grid
   const int* group_start;
+  const int* group_is_quadratic;
   ColumnSums forms;
   ColumnSums cells;
   const int* cell_form;
@@ -29,12 +30,26 @@ struct Design {
   const double* person_weight;
   int n_populations;
   int reach;  // the largest offset in a column of effect weights
+
+  int band() const { return 2 * (reach + 2 * kStrip); }
+  // What testlet t takes of Workspace::likelihood.
+  size_t stored_nodes(int t) const {
+    return group_is_quadratic[t] ? 0 : size_t(group_start[t + 1] - group_start[t]) * group_nodes[t];
+  }
+};
+
+// A cell's log likelihood over theta is its peak + slope * theta - curvature * theta^2 / 2.
+struct Parabola {
+  double slope, curvature;
+  double kept;                 // the share of each that averaging over the effect has left
+  double mass, theta, square;  // posterior moments, summed over the persons who share the cell
 };
 
 template <class Number>
 struct Arguments {
   Number* table;
   Number* effect;
+  Number* variance;
   Number* mean;
   Number* sd;
 };
@@ -45,20 +60,29 @@ struct Workspace {
   double* curve;         // cells by theta nodes
   double* posterior;     // cells by theta nodes, summed over the persons who share the cell
   double* prior;         // populations by theta nodes
+  double* log_prior;     // the same
   double* prior_mass;    // the same: their persons' posteriors, summed
   double* peak;          // cells
+  Parabola* parabola;    // cells
+  bool* is_parabola;     // cells
+  int* own_curves;       // groups
+  int* own_parabolas;    // groups
+  double* theta;         // theta nodes, in steps
   double* batch;         // kBatch by the most nodes
   double* row;           // the most nodes
-  double* band;          // 2 * (reach + kStrip) + 1
-  double* band_gradient; // the same
+  double* band;          // Design::band()
+  double* band_gradient; // kStrip times that
 };
 
 // Returns the log likelihood, and adds its gradient to `gradient`.
 using Integrate = double(const Design&, const Arguments<const double>& value,
                          const Arguments<double>& gradient, const Workspace&);
 
-namespace portable { Integrate integrate; }
-namespace avx2 { Integrate integrate; }
-namespace avx512 { Integrate integrate; }
+// Replaces x with log(1 + exp(x)), and gives the derivative. `count` is a multiple of kStrip.
+using Softplus = void(double* x, double* derivative, size_t count);
+
+namespace portable { Integrate integrate; Softplus softplus; }
+namespace avx2 { Integrate integrate; Softplus softplus; }
+namespace avx512 { Integrate integrate; Softplus softplus; }
 
 }  // namespace irt_kernel

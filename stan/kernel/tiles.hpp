@@ -6,7 +6,8 @@
 namespace irt_kernel {
 namespace {
 
-constexpr int kVectorsPerStrip = kStrip / kLanes;
+// Only AVX-512 has the registers for a tile of more than one strip.
+constexpr int kTileWidth = kLanes == kStrip ? 3 * kStrip : kStrip;
 
 template <class Number>
 struct Strided {
@@ -15,26 +16,31 @@ struct Strided {
   Number* row(int r) const { return first + r * row_step; }
 };
 
-// out[r][0..kStrip) (+)= sum over i in [from, to) of a[r][i * a_step] * b[i][0..kStrip).
-// A row step of -1 makes `b` or `out` a Toeplitz matrix, which is how effects are averaged.
-template <int Rows, bool Add>
+// out[r][0..width) (+)= sum over i in [from, to) of a[r][i * a_step] * b[i][0..width).
+// A row step of -1 makes `b` a Toeplitz matrix, which is how effects are averaged.
+template <int Rows, bool Add, int Width = kTileWidth>
 inline void multiply_tile(Strided<const double> a, ptrdiff_t a_step, Strided<const double> b,
-                          int from, int to, Strided<double> out) {
-  Vector sum[Rows][kVectorsPerStrip] = {};
+                          int from, int to, Strided<double> out, int width) {
+  if constexpr (Width > kStrip)
+    if (width < Width)
+      return multiply_tile<Rows, Add, Width - kStrip>(a, a_step, b, from, to, out, width);
+  constexpr int kVectors = Width / kLanes;
+  Vector sum[Rows][kVectors];
+#pragma GCC unroll 8
+  for (int r = 0; r < Rows; r++)
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; v++) sum[r][v] = Add ? at(out.row(r) + v * kLanes) : Vector{};
   for (int i = from; i < to; i++) {
 #pragma GCC unroll 8
     for (int r = 0; r < Rows; r++)
 #pragma GCC unroll 4
-      for (int v = 0; v < kVectorsPerStrip; v++)
+      for (int v = 0; v < kVectors; v++)
         sum[r][v] += a.row(r)[i * a_step] * at(b.row(i) + v * kLanes);
   }
 #pragma GCC unroll 8
   for (int r = 0; r < Rows; r++)
 #pragma GCC unroll 4
-    for (int v = 0; v < kVectorsPerStrip; v++) {
-      double* target = out.row(r) + v * kLanes;
-      at(target) = Add ? at(target) + sum[r][v] : sum[r][v];
-    }
+    for (int v = 0; v < kVectors; v++) at(out.row(r) + v * kLanes) = sum[r][v];
 }
 
 }  // namespace

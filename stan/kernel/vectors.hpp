@@ -20,6 +20,11 @@ constexpr int kLanes = 2;
 typedef double Vector __attribute__((vector_size(kLanes * 8), aligned(8), may_alias));
 typedef long long Bits __attribute__((vector_size(kLanes * 8), aligned(8)));
 
+template <int Lanes>
+struct Register {
+  typedef double Type __attribute__((vector_size(Lanes * 8)));
+};
+
 inline Vector& at(double* p) { return *reinterpret_cast<Vector*>(p); }
 inline Vector at(const double* p) { return *reinterpret_cast<const Vector*>(p); }
 inline int smaller(int a, int b) { return a < b ? a : b; }
@@ -27,24 +32,30 @@ inline int larger(int a, int b) { return a > b ? a : b; }
 
 inline void clear(double* x, size_t n) { __builtin_memset(x, 0, n * sizeof(double)); }
 
+// Combines a register's halves, then that result's halves, down to one number.
+template <int Lanes, class Whole, class Operation>
+inline double folded(Whole v, Operation combine) {
+  if constexpr (Lanes == 2) {
+    return combine(v[0], v[1]);
+  } else {
+    typename Register<Lanes / 2>::Type halves[2];
+    __builtin_memcpy(halves, &v, sizeof halves);
+    return folded<Lanes / 2>(combine(halves[0], halves[1]), combine);
+  }
+}
+
 inline double sum_of(Vector v) {
-  double sum = 0;
-  for (int lane = 0; lane < kLanes; lane++) sum += v[lane];
-  return sum;
+  return folded<kLanes>(v, [](auto a, auto b) { return a + b; });
 }
 
 inline double product_of(Vector v) {
-  double product = 1;
-  for (int lane = 0; lane < kLanes; lane++) product *= v[lane];
-  return product;
+  return folded<kLanes>(v, [](auto a, auto b) { return a * b; });
 }
 
 inline double max_of(const double* x, int n) {
   Vector best = at(x);
   for (int i = kLanes; i < n; i += kLanes) best = best > at(x + i) ? best : at(x + i);
-  double result = best[0];
-  for (int lane = 1; lane < kLanes; lane++) result = result > best[lane] ? result : best[lane];
-  return result;
+  return folded<kLanes>(best, [](auto a, auto b) { return a > b ? a : b; });
 }
 
 // y += scale * x
@@ -64,6 +75,15 @@ inline Vector floored_exp(Vector x) {
   const Vector high =
       (1. / 40320 + r * (1. / 362880)) + r2 * (1. / 3628800 + r * (1. / 39916800));
   return (low + r4 * (middle + r4 * high)) * (Vector)(((Bits)shifted + 1023) << 52);
+}
+
+// log(1 + x) for x from 0 to 1, to 1e-16, by the series of 2 atanh(x / (2 + x)).
+inline Vector log1p_up_to_one(Vector x) {
+  const Vector s = x / (2 + x), square = s * s;
+  Vector sum = {};
+#pragma GCC unroll 16
+  for (int power = 31; power > 0; power -= 2) sum = sum * square + 2.0 / power;
+  return s * sum;
 }
 
 // Products of far tails are subnormal, and x86 takes a hundred times longer over those.

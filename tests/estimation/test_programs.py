@@ -60,6 +60,7 @@ def transformed(name, data, point):
     )
     values = {key: np.atleast_1d(draws[0]) for key, draws in fit.stan_variables().items()}
     blocks = ("testlet_sd", "free_slope", "free_bend", "dispersion", "boundary", "testlet_effect")
+    blocks += ("coefficient",)
     return values | {key.removeprefix("free_"): values.get(key, np.empty(0)) for key in blocks}
 
 
