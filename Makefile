@@ -4,7 +4,7 @@ BIN := .venv/bin
 UV := .tools/bin/uv
 RUNS := $(patsubst runs/%/run.toml,%,$(wildcard runs/*/run.toml))
 
-.PHONY: help env test lint lock bench bench-factors bench-shapes calibrate reports $(RUNS)
+.PHONY: help env test lint lock bench bench-long bench-shapes calibrate reports $(RUNS)
 .DELETE_ON_ERROR:
 
 help:
@@ -13,8 +13,8 @@ help:
 	@echo "make lint      check style, types and layers"
 	@echo "make NAME      carry out runs/NAME, one of: $(RUNS)"
 	@echo "make reports   rebuild the report of every finished run"
-	@echo "make bench     time the full-size battery against a textbook Stan model"
-	@echo "make bench-factors  time six correlated factors against mirt, which needs R"
+	@echo "make bench     time irt_stan beside Stan, mirt, TAM and NumPyro"
+	@echo "make bench-long    the two comparisons whose peers take an hour each"
 	@echo "make bench-shapes  fit few persons by many items, on both engines"
 	@echo "make calibrate  test every family on both engines by simulation-based calibration"
 	@echo "make env       only set up .venv"
@@ -67,10 +67,10 @@ lint: env
 	$(BIN)/lint-imports --no-cache
 
 bench: env
-	$(BIN)/python -m benchmarks.battery
+	$(BIN)/python -m benchmarks
 
-bench-factors: env
-	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.factors
+bench-long: env
+	$(BIN)/python -m benchmarks textbook bfactor
 
 bench-shapes: env
 	$(BIN)/python -m benchmarks.shapes

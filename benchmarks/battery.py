@@ -30,12 +30,12 @@ family = "rasch"
 _CONTINUOUS = 'family = "logit_normal"\ndispersion_by = "testlet"\n'
 
 
-def write_battery(folder: Path, n_persons: int = PERSONS, lines: str = _CONTINUOUS) -> Battery:
-    """`lines` ends run.toml, and starts with the rule for the number lines."""
+def write_battery(folder: Path, n_persons: int = PERSONS, ending: str = _CONTINUOUS) -> Battery:
+    """`ending` is that of run.toml, and starts with the rule for the number lines."""
     battery = simulate(1, n_persons)
     folder.mkdir(parents=True, exist_ok=True)
     battery.responses.to_csv(folder / "responses.csv", index=False, float_format="%g")
-    (folder / "run.toml").write_text(_SPEC + lines, encoding="utf-8")
+    (folder / "run.toml").write_text(_SPEC + ending, encoding="utf-8")
     return battery
 
 

@@ -1,19 +1,16 @@
-"""Six correlated factors by `mml`, against mirt's MH-RM: `python -m benchmarks.factors`.
+"""Six correlated factors by `mml`, against mirt's MH-RM. Times are CPU seconds."""
 
-It needs `Rscript` on the PATH, with mirt: conda-forge's r-mirt has both. Times are CPU seconds.
-"""
-
-import shutil
-import subprocess
-import sys
-import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from benchmarks.figures import Figure, at_least, at_most
+from benchmarks.measure import measure, measure_run
+from benchmarks.peers import in_r
 from irt_stan.estimation.mml import maximise_likelihood
 from irt_stan.model.build import prepare
 from irt_stan.model.factors.curves import build_curves
@@ -23,9 +20,9 @@ from irt_stan.model.fit import point_estimate
 from irt_stan.model.problem import Parameters, Problem
 from irt_stan.responses.load import load_responses
 from irt_stan.spec.fit import RunSpec
+from irt_stan.workflow.new_run import write_spec
 
 PERSONS, FACTORS, ITEMS_EACH, CORRELATION = 2514, 6, 15, 0.7
-LEAST_SPEEDUP = 5
 SPEC = RunSpec(
     data={"path": "long.csv"},
     items=[{"family": "rasch"}],
@@ -54,8 +51,9 @@ def scored(problem: Problem, parameters: Parameters, covariance: np.ndarray) -> 
     return integrate(curves, grids, log_likelihoods, posterior, nodes=512, seed=2)
 
 
-def benchmark(folder: Path) -> bool:
+def against_mhrm(folder: Path) -> Iterator[Figure]:
     write_data(folder)
+    write_spec(folder, SPEC, force=True)
     seconds = {}
     for standard_errors in (True, False):
         started = time.process_time()
@@ -66,31 +64,25 @@ def benchmark(folder: Path) -> bool:
     covariance = problem.factors.matrix(best.correlation) * np.outer(*[best.factor_sd] * 2)
     ours = scored(problem, best, covariance)
 
-    command = ["Rscript", Path(__file__).with_name("mirt_factors.R"), folder]
-    peer_seconds, converged, version = subprocess.check_output(command, text=True).split()[-3:]
+    peak = measure([*in_r("mirt_factors.R"), folder]).peak
+    peer = pd.read_csv(folder / "mirt.csv").iloc[0]
     found = best._replace(difficulty=np.loadtxt(folder / "difficulty.txt"))
     lower = np.triu(np.nan_to_num(np.genfromtxt(folder / "covariance.txt")))
     theirs = scored(problem, found, lower + np.triu(lower, 1).T)
 
-    speedup, error = float(peer_seconds) / seconds[False], fit.verdict.figures["log_lik_error"]
-    print(
-        f"{len(problem.item):,} responses. Ours took {seconds[False]:.1f} s, or "
-        f"{seconds[True]:.1f} s with standard errors; mirt {version} {float(peer_seconds):.0f} s "
-        f"without them (converged: {converged})."
+    yield Figure(
+        f"ours {seconds[False]:.1f} s, or {seconds[True]:.1f} s with standard errors; the whole "
+        f"command {measure_run(folder)}",
+        fit.verdict.converged,
     )
-    checks = {
-        f"{speedup:.0f} times as fast (at least {LEAST_SPEEDUP})": speedup >= LEAST_SPEEDUP,
+    yield Figure(
+        f"mirt {peer['version']} {peer['seconds']:.0f} s, {peak:.2f} GB, without them "
+        f"(converged: {peer['converged']})"
+    )
+    yield at_least("times as fast", peer["seconds"] / seconds[False], 10, ".0f")
+    yield Figure(
         f"log likelihood by one integrator: ours {ours.log_lik:.2f}, mirt's {theirs.log_lik:.2f}, "
-        f"each to within {ours.standard_error:.2f}": ours.log_lik >= theirs.log_lik,
-        f"our own numerical error: {error:.3f} (under 1)": error < 1 and fit.verdict.converged,
-    }
-    for figure, met in checks.items():
-        print(f"{'ok' if met else 'MISSED':8}{figure}")
-    return all(checks.values())
-
-
-if __name__ == "__main__":
-    if not shutil.which("Rscript"):
-        sys.exit("There is no Rscript on the PATH. Install conda-forge's r-mirt.")
-    with tempfile.TemporaryDirectory(prefix="factors-") as scratch:
-        sys.exit(0 if benchmark(Path(scratch)) else 1)
+        f"each to within {ours.standard_error:.2f}",
+        ours.log_lik >= theirs.log_lik,
+    )
+    yield at_most("our own numerical error", fit.verdict.figures["log_lik_error"], 1, ".3f")

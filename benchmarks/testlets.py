@@ -15,7 +15,7 @@ _CUT = 'family = "gpcm"\ncuts = [0.85, 0.95]\n\n[fit]\nmethod = "mml"\n'
 
 def against_bfactor(folder: Path) -> Iterator[Figure]:
     """mirt gives each ordinal item a second slope, so only the Rasch items are compared."""
-    write_battery(folder, lines=_CUT)
+    write_battery(folder, ending=_CUT)
     theirs = measure_once([*in_r("mirt_testlets.R"), folder], folder / "mirt-time.json")
     ours, summary = measure_run(folder), summary_of(folder)
     peer = pd.read_csv(folder / "mirt.csv").iloc[0]

@@ -12,4 +12,5 @@ seconds <- sum((proc.time() - started)[c("user.self", "sys.self")])
 estimates <- coef(found, simplify = TRUE)
 write(-estimates$items[, "d"], "difficulty.txt", ncolumns = 1)
 write(estimates$cov, "covariance.txt", ncolumns = nlevels(domain))
-cat(seconds, extract.mirt(found, "converged"), as.character(packageVersion("mirt")))
+write.csv(data.frame(seconds, converged = extract.mirt(found, "converged"),
+                     version = as.character(packageVersion("mirt"))), "mirt.csv")

@@ -1,4 +1,4 @@
-"""python numpyro_2pl.py FOLDER: the textbook 2PL on scores.npy, with irt_stan's priors.
+"""python numpyro_2pl.py FOLDER: the textbook 2PL on scores.npy, with priors like ours.
 
 It is non-centred and works on the full matrix, with NumPyro's defaults, its single precision
 included, and as many chains and draws as irt_stan takes.

@@ -3,25 +3,21 @@
 These equal ArviZ's, which takes one parameter at a time: too slow for every pupil of a cohort.
 """
 
-import os
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 from scipy import fft
 from scipy.special import ndtri
 
 from irt_stan.arrays import Floats, Mask
 from irt_stan.model.fit import Mixing
+from irt_stan.threads import in_threads
 
 _CHUNK = 128
-_MOST_THREADS = 4
 
 
 def mixing(draws: Floats) -> Mixing:
     """`draws` has the shape (chain, draw, member)."""
     chunks = [draws[:, :, n : n + _CHUNK] for n in range(0, draws.shape[2], _CHUNK)]
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
-        return Mixing(*np.concatenate([np.empty((3, 0)), *pool.map(_mixing, chunks)], axis=1))
+    return Mixing(*np.concatenate([np.empty((3, 0)), *in_threads(_mixing, chunks)], axis=1))
 
 
 def ebfmi(energy: Floats) -> Floats:

@@ -11,6 +11,7 @@ from irt_stan.diagnostics.single_trait import refitted_ability
 from irt_stan.diagnostics.wide import Wide
 from irt_stan.errors import some_of
 from irt_stan.families.likelihood import Observed
+from irt_stan.threads import in_threads
 
 _CHECK = "dimensionality"
 _MOST_EIGENVALUES = 10
@@ -46,16 +47,20 @@ def dimensionality(evidence: Evidence) -> Diagnosis:
 
     residual = single_trait_residuals(evidence, evidence.observed)
     rng = evidence.rng(_CHECK)
+    each, size = range(settings.simulations), len(residual)
     floors = {
-        "permuted_floor": (_permuted(evidence, residual, rng) for _ in range(settings.simulations)),
-        "simulated_floor": (
-            single_trait_residuals(evidence, _simulated(evidence, rng))
-            for _ in range(settings.simulations)
+        "permuted_floor": in_threads(
+            correlations.eigenvalues, (_permuted(evidence, residual, rng) for _ in each), size
+        ),
+        "simulated_floor": in_threads(
+            lambda responses: correlations.eigenvalues(single_trait_residuals(evidence, responses)),
+            (_simulated(evidence, rng) for _ in each),
+            size,
         ),
     }
     table = pd.DataFrame({"eigenvalue": correlations.eigenvalues(residual)})
     for name, cases in floors.items():
-        values = [correlations.eigenvalues(case) for case in cases]
+        values = list(cases)
         # This definition is exceeded at just the stated rate, however few the simulations.
         table[name] = np.percentile(values, settings.floor_percentile, axis=0, method="weibull")
     table.insert(0, "number", np.arange(1, len(table) + 1))

@@ -7,6 +7,7 @@ from irt_stan.arrays import Floats, Ints, Mask, sum_by
 from irt_stan.diagnostics.evidence import Evidence
 from irt_stan.diagnostics.findings import Diagnosis, Finding, ratio, surprise
 from irt_stan.diagnostics.wide import Wide
+from irt_stan.threads import in_threads
 
 _CHECK = "local independence"
 _PAIRS_LISTED = 200
@@ -51,10 +52,13 @@ def q3(evidence: Evidence, testlet: Ints) -> Diagnosis:
     together = (testlet[pairs.first] == testlet[pairs.second]) & (testlet[pairs.first] >= 0)
     found = {at: pairs.correlations(evidence.value - e.mean) for at, e in evidence.both().items()}
     figures = {at: _figures(r, together, settings.large_q3) for at, r in found.items()}
-    simulated = pd.DataFrame(
-        _figures(pairs.correlations(value - evidence.at_draw.mean), together, settings.large_q3)
+    residuals = (
+        evidence.predictor.on_residual_scale(responses.value) - evidence.at_draw.mean
         for responses in evidence.simulations()
-        for value in [evidence.predictor.on_residual_scale(responses.value)]
+    )
+    simulated = pd.DataFrame(
+        _figures(own, together, settings.large_q3)
+        for own in in_threads(pairs.correlations, residuals, len(problem.item))
     )
     n_items, names = len(problem.items.names), np.array(problem.items.names)
     summary = pd.DataFrame([*figures.values(), simulated.mean().to_dict()]).assign(

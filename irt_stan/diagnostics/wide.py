@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from irt_stan.arrays import Floats, Ints
+from irt_stan.arrays import Floats, Ints, starts
 
 MOST_COLUMNS = 1000
 _CELLS_PER_BLOCK = 2_000_000
@@ -21,18 +21,26 @@ class Wide:
     """
 
     def __init__(self, row: Ints, column: Ints, least: int) -> None:
-        self._places = row.astype(np.int32), column.astype(np.int32)
-        self._repeats = sparse.csr_array((np.ones(len(row), dtype=np.float32), self._places))
-        eligible = np.flatnonzero(np.bincount(self._repeats.indices) >= least)
+        places = row.astype(np.int32), column.astype(np.int32)
+        repeats = sparse.csr_array((np.ones(len(row), dtype=np.float32), places))
+        eligible = np.flatnonzero(np.bincount(repeats.indices) >= least)
         self.n_eligible = len(eligible)
         self.columns = eligible[:: max(1, -(-len(eligible) // MOST_COLUMNS))]
+        position = np.full(repeats.shape[1], -1, dtype=np.int32)
+        position[self.columns] = np.arange(len(self.columns))
+        order = np.argsort(row, kind="stable").astype(np.int32)
+        self._used = order[position[column[order]] >= 0]
+        self._share = 1 / repeats[places][self._used]
+        self._position = position[column[self._used]]
+        self._starts = starts(np.bincount(row[self._used], minlength=repeats.shape[0]))
 
     def blocks(self, values: Floats) -> Iterator[NDArray[np.float32]]:
-        cells = sparse.csr_array((values.astype(np.float32), self._places))
-        cells.data /= self._repeats.data
         height = _CELLS_PER_BLOCK // len(self.columns)
-        for first in range(0, cells.shape[0], height):
-            yield cells[first : first + height][:, self.columns].toarray()
+        for first in range(0, len(self._starts) - 1, height):
+            ends = self._starts[first : first + height + 1]
+            own, shape = slice(ends[0], ends[-1]), (len(ends) - 1, len(self.columns))
+            cells = values[self._used[own]].astype(np.float32) * self._share[own]
+            yield sparse.csr_array((cells, self._position[own], ends - ends[0]), shape).toarray()
 
     def gram(self, values: Floats) -> Floats:
         """The sum over rows of the product of every two columns."""

@@ -22,6 +22,7 @@ from irt_stan.estimation.item_data import StanData
 from irt_stan.estimation.watching import ChainWatch
 from irt_stan.model.fit import Draws
 from irt_stan.progress import Meter
+from irt_stan.threads import cores
 from irt_stan.toolchain.build import executable
 from irt_stan.toolchain.scratch import children_using, kill, watched_folder
 
@@ -124,6 +125,7 @@ class Program:
             self._model.sample,
             rows=chains * draws,
             chains=chains,
+            parallel_chains=min(chains, cores()),
             iter_sampling=draws,
             show_progress=False,
             **options,

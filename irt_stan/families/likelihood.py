@@ -35,7 +35,14 @@ class Observed(NamedTuple):
     censored: Floats | float = 0.0
 
     def take(self, rows: Ints | Mask) -> "Observed":
-        return Observed(*(np.broadcast_to(values, self.value.shape)[rows] for values in self))
+        value = self.value[rows]
+        others = (np.broadcast_to(of_rows(each, rows), value.shape) for each in self[1:])
+        return Observed(value, *others)
+
+
+def of_rows(values: Floats | float, rows: Ints | Mask) -> Floats | float:
+    """A single number holds for all rows."""
+    return values[rows] if isinstance(values, np.ndarray) else values
 
 
 class Conditions(NamedTuple):

@@ -5,9 +5,7 @@ responses get the same result. Nobody's result depends on who else is in the bat
 """
 
 import hashlib
-import os
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,16 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.interpolate import CubicSpline
 from scipy.special import ndtri
-from threadpoolctl import threadpool_limits
 
-from irt_stan.arrays import Floats
+from irt_stan.arrays import Floats, Ints
 from irt_stan.model.estimate import Estimate, tails
 from irt_stan.model.problem import Parameters
 from irt_stan.model.quadrature import Quadrature
 from irt_stan.progress import Meter
+from irt_stan.threads import in_threads
 
 _DRAWS_PER_TASK = 25
-_MOST_THREADS = 8
 _LEAST_THINNING = 3
 _CELLS_PER_THINNING = 200
 _JITTER = 0.5  # in grid steps: just enough to leave no trace of the nodes
@@ -73,7 +70,8 @@ def condition(
 ) -> Persons:
     pattern, theta = quadrature.cells.pattern, quadrature.theta
     share = np.bincount(pattern) / len(pattern)
-    keys = _person_keys(persons, seed)
+    order = np.argsort(pattern)  # so that `_draw` searches its table from end to end
+    keys = _person_keys(persons, seed)[order]
     draws = np.empty((len(parameters) * draws_each, len(persons)), dtype=np.float32)
     # Effects of a testlet with a small SD need a finer grid. That is costly, so with many cells
     # they are summarised from only some of the draws.
@@ -82,17 +80,19 @@ def condition(
 
     def work(first: int) -> _Sums:
         numbers = range(first, min(first + _DRAWS_PER_TASK, len(parameters)))
-        total_mass, (total_mean, total_square) = 0.0 * theta, np.zeros((2, len(share)))
+        total_mass = np.zeros((len(share), len(theta)))
+        total_mean, total_square = np.zeros((2, len(share)))
         for n in numbers:
             mass = quadrature.posterior(parameters[n]).mass
             mean = mass @ theta
             variance = np.maximum(mass @ theta**2 - mean**2, 0)
             for row in range(n * draws_each, (n + 1) * draws_each):
-                draws[row] = _draw(quadrature, mass, mean, variance, _uniforms(keys, row))
+                uniform = _uniforms(keys, row)
+                draws[row, order] = _draw(quadrature, pattern[order], mass, mean, variance, uniform)
             if centre:
                 mean = mean - share @ mean
                 variance = variance + (share @ variance - 2 * variance) / len(persons)
-            total_mass = total_mass + mass
+            total_mass += mass
             total_mean += mean
             total_square += variance + mean**2
         moments = [fine.effect_moments(parameters[n]) for n in numbers[::thinning] if effects]
@@ -102,16 +102,9 @@ def condition(
     meter = Meter("drawing persons", len(parameters))
     tasks = range(0, len(parameters), _DRAWS_PER_TASK)
     sums: list[Floats] = [np.zeros(())] * len(_Sums._fields)
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS))
-    try:
-        with threadpool_limits(1):
-            for first, part in zip(tasks, pool.map(work, tasks), strict=True):
-                sums = [
-                    total + more / len(parameters) for total, more in zip(sums, part, strict=True)
-                ]
-                meter.update(first + _DRAWS_PER_TASK)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    for first, part in zip(tasks, in_threads(work, tasks), strict=True):
+        sums = [total + more / len(parameters) for total, more in zip(sums, part, strict=True)]
+        meter.update(first + _DRAWS_PER_TASK)
 
     average = _Sums(*sums)
     sd = np.sqrt(np.maximum(average.square - average.mean**2, 0))
@@ -153,10 +146,15 @@ def _uniforms(keys: NDArray[np.uint64], draw: int) -> Floats:
 
 
 def _draw(
-    quadrature: Quadrature, mass: Floats, mean: Floats, variance: Floats, uniform: Floats
+    quadrature: Quadrature,
+    pattern: Ints,
+    mass: Floats,
+    mean: Floats,
+    variance: Floats,
+    uniform: Floats,
 ) -> Floats:
     """Pick a node, jitter it, and shrink towards the mean by just what the jitter added."""
-    pattern, theta = quadrature.cells.pattern, quadrature.theta
+    theta = quadrature.theta
     # Each row sums to 1, so one running total over all rows serves every person's search.
     running = np.cumsum(mass)
     before = np.append(0, running[len(theta) - 1 :: len(theta)])[pattern]

@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from irt_stan.arrays import Floats, Ints
-from irt_stan.families.likelihood import ItemValues, Likelihood, Observed
+from irt_stan.families.likelihood import ItemValues, Likelihood, Observed, of_rows
 from irt_stan.model.problem import Parameters, Problem
 
 _CHUNK = 30_000  # responses at a time, which keeps temporary arrays in the CPU's cache
+_MOST_KEPT = 500_000  # responses whose item values are worth their memory
 _DELTA = 0.1  # for derivatives by finite differences
 _LEAST_INFORMATION = 0.01
 _LARGEST_MOVE = 3.0
@@ -28,6 +29,7 @@ class Predictor:
     def __init__(self, problem: Problem, parameters: Parameters) -> None:
         self._values, self._item = problem.items.values(parameters), problem.item
         self._exposure = problem.observed.exposure
+        self._kept: dict[int, ItemValues] = {}
         self._chunks = [
             (likelihood, part)
             for likelihood, rows in problem.by_likelihood()
@@ -36,13 +38,18 @@ class Predictor:
 
     def _each(self, count: int, compute: Callable[[_Chunk], Floats | tuple[Floats, ...]]) -> Floats:
         result = np.empty((count, len(self._item)))
-        for likelihood, rows in self._chunks:
-            result[:, rows] = compute(_Chunk(likelihood, rows, self._values.take(self._item[rows])))
+        for number, (likelihood, rows) in enumerate(self._chunks):
+            item = self._kept.get(number) or self._values.take(self._item[rows])
+            if len(self._item) <= _MOST_KEPT:
+                self._kept[number] = item
+            found = compute(_Chunk(likelihood, rows, item))
+            for own, values in zip(result, found if count > 1 else [found], strict=True):
+                own[rows] = values
         return result
 
     def _eta_per_exposure(self, chunk: _Chunk, ability: Floats) -> Floats:
         """Only counts have an exposure other than 1, and it shifts their eta."""
-        exposure = np.broadcast_to(self._exposure, ability.shape)[chunk.rows]
+        exposure = of_rows(self._exposure, chunk.rows)
         return chunk.item.eta(ability[chunk.rows]) - np.log(exposure)
 
     def log_density(self, observed: Observed, ability: Floats) -> Floats:

@@ -159,7 +159,8 @@ class Quadrature:
 
 def _exponentiate(log_values: Floats) -> Floats:
     """In place, each row scaled to a peak of 1. Returns the logs of the peaks."""
-    peak = log_values.max(axis=1, keepdims=True)
+    # Along short rows, argmax is several times as fast as max.
+    peak = np.take_along_axis(log_values, log_values.argmax(axis=1)[:, None], axis=1)
     log_values -= peak
     # The floor is the kernel's. It also keeps slow subnormal numbers out.
     np.exp(np.maximum(log_values, -200, out=log_values), out=log_values)

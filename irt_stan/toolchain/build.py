@@ -14,6 +14,7 @@ from filelock import FileLock
 
 from irt_stan.errors import IrtStanError
 from irt_stan.progress import log
+from irt_stan.threads import cores
 from irt_stan.toolchain.cmdstan import Toolchain, cache_folder, find_toolchain, require_build_tools
 from irt_stan.toolchain.scratch import children_using, kill, watched_folder
 from irt_stan.toolchain.sources import STAN_FOLDER, files_of, has_kernel, source_hash
@@ -44,7 +45,7 @@ def executable(program: str) -> Path:
 
 
 def executables(programs: Sequence[str]) -> list[Path]:
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_COMPILERS)) as pool:
+    with ThreadPoolExecutor(min(cores(), _MOST_COMPILERS)) as pool:
         builds = [pool.submit(executable, name) for name in programs]
         try:
             return [build.result() for build in builds]
