@@ -24,7 +24,7 @@ def in_numpyro(script: str) -> list[Path]:
     python = prefix / "bin" / "python"
     if not any(prefix.glob("lib/*/site-packages/numpyro")):
         subprocess.run([sys.executable, "-m", "venv", prefix], check=True)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", "numpyro"], check=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", "numpyro", "scipy"], check=True)
     return [python, _SCRIPTS / script]
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from irt_stan.estimation.joint import sample_jointly
+from irt_stan.estimation.joint import program_for, sample_jointly
 from irt_stan.estimation.marginal_draws import sample_marginally
 from irt_stan.estimation.memory import require_room
 from irt_stan.estimation.mml import maximise_likelihood
@@ -12,12 +12,14 @@ from irt_stan.model.grid import GridTooLargeError
 from irt_stan.model.problem import Problem
 from irt_stan.progress import log
 from irt_stan.spec.fit import FitSettings
+from irt_stan.toolchain.sources import has_kernel
 
 # With fewer persons, theta's SD is too uncertain for one grid to serve every draw.
 _FEWEST_PERSONS_FOR_MARGINAL = 50
 # What a response costs the joint engine in entries of the marginal one's table, counting that the
 # joint engine needs several times as many gradients.
-_TABLE_ENTRIES_PER_RESPONSE = 3
+_TABLE_ENTRIES_PER_RESPONSE = 3.0
+_TABLE_ENTRIES_PER_RESPONSE_IN_KERNEL = 0.4
 _NODES_PER_SD_RATIO = 8  # a grid spans about 10 prior SDs, in steps of 1.3 posterior SDs
 
 
@@ -47,6 +49,7 @@ def faster_engine(problem: Problem) -> str:
         len(likelihood.bounds(problem.observed.take(rows), problem.item[rows]).item)
         for likelihood, rows in problem.by_likelihood()
     )
-    return (
-        "marginal" if columns * nodes < _TABLE_ENTRIES_PER_RESPONSE * len(problem.item) else "joint"
-    )
+    # With testlets, most of the joint engine's time goes on their effects, which no kernel takes.
+    in_kernel = has_kernel(program_for(problem)) and not problem.structure.testlets
+    each = _TABLE_ENTRIES_PER_RESPONSE_IN_KERNEL if in_kernel else _TABLE_ENTRIES_PER_RESPONSE
+    return "marginal" if columns * nodes < each * len(problem.item) else "joint"
