@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from irt_stan.simulation.battery import Simulated
     from irt_stan.workflow.checking import Check, check
     from irt_stan.workflow.comparing import compare
+    from irt_stan.workflow.fitting import fit
     from irt_stan.workflow.importing import import_carla
-    from irt_stan.workflow.new_run import fit
     from irt_stan.workflow.result import Run
     from irt_stan.workflow.runs import list_runs, report, run
     from irt_stan.workflow.scoring import score
@@ -51,7 +51,7 @@ _HOMES = {
     "Simulated": "simulation.battery",
     "check": "workflow.checking",
     "compare": "workflow.comparing",
-    "fit": "workflow.new_run",
+    "fit": "workflow.fitting",
     "import_carla": "workflow.importing",
     "list_runs": "workflow.runs",
     "report": "workflow.runs",

@@ -1,1 +1,1 @@
-"""The verbs. Each imports the heavy libraries only once it has work for them."""
+"""The verbs. `run`, `fit` and `compare` import heavy libraries only once they have work to do."""

@@ -13,7 +13,7 @@ from irt_stan.responses.load import load_responses
 from irt_stan.results.data_tables import connectivity_table, describe_components, rows_table
 from irt_stan.spec.file import read_spec
 from irt_stan.spec.fit import DataSpec, RunSpec
-from irt_stan.workflow.new_run import Source, data_spec
+from irt_stan.workflow.given_tables import Source, data_spec
 from irt_stan.workflow.parts import prepare_parts
 from irt_stan.workflow.reopen import anchor_bank
 

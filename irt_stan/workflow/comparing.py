@@ -10,13 +10,8 @@ from irt_stan.errors import InputError
 from irt_stan.spec.compare import CompareSpec
 from irt_stan.spec.section import listed, validated
 from irt_stan.store.folder import write_text
-from irt_stan.workflow.new_run import (
-    Source,
-    place_table,
-    relative_path,
-    run_folder,
-    write_spec,
-)
+from irt_stan.workflow.given_tables import Source, place_table, relative_path
+from irt_stan.workflow.new_run import run_folder, write_spec
 from irt_stan.workflow.result import Run
 from irt_stan.workflow.runs import run
 

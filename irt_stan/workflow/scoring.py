@@ -17,7 +17,7 @@ from irt_stan.spec.fit import DataSpec
 from irt_stan.store.folder import out_folder, read_json, replacing_file
 from irt_stan.store.tables import read_table as read_saved_table
 from irt_stan.store.tables import write_table
-from irt_stan.workflow.new_run import Source, data_spec
+from irt_stan.workflow.given_tables import Source, data_spec
 from irt_stan.workflow.reopen import open_bank
 from irt_stan.workflow.result import Run
 
