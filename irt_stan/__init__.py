@@ -16,11 +16,12 @@ if TYPE_CHECKING:
     from irt_stan.workflow.fitting import fit
     from irt_stan.workflow.importing import import_carla
     from irt_stan.workflow.result import Run
-    from irt_stan.workflow.runs import list_runs, report, run
+    from irt_stan.workflow.runs import report, run
     from irt_stan.workflow.scoring import score
     from irt_stan.workflow.setting_up import setup
     from irt_stan.workflow.shortening import shorten
     from irt_stan.workflow.simulating import simulate
+    from irt_stan.workflow.status import list_runs
 
 __all__ = [
     "Check",
@@ -53,7 +54,7 @@ _HOMES = {
     "compare": "workflow.comparing",
     "fit": "workflow.fitting",
     "import_carla": "workflow.importing",
-    "list_runs": "workflow.runs",
+    "list_runs": "workflow.status",
     "report": "workflow.runs",
     "run": "workflow.runs",
     "score": "workflow.scoring",

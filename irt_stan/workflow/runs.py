@@ -1,11 +1,7 @@
-"""The verbs on run folders: run, report and list."""
-
-from __future__ import annotations
+"""The verbs `run` and `report`, which keep a run's out/ up to date."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from irt_stan.errors import InputError
 from irt_stan.progress import log, shown
 from irt_stan.spec.file import SPEC_FILE, read_spec
 from irt_stan.spec.section import ReportSpec, Spec
@@ -19,14 +15,9 @@ from irt_stan.store.folder import (
     staged_folder,
     write_json,
 )
-from irt_stan.store.manifest import input_hashes, is_up_to_date
-from irt_stan.toolchain.sources import program_names, source_hash
+from irt_stan.store.manifest import is_up_to_date
 from irt_stan.workflow.result import Run
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-_LISTED = ("label", "method", "engine", "n_persons", "n_items", "n_responses", "seconds")
+from irt_stan.workflow.status import current_hashes
 
 
 def run(folder: str | Path, *, force: bool = False, progress: bool = True) -> Run:
@@ -37,7 +28,7 @@ def run(folder: str | Path, *, force: bool = False, progress: bool = True) -> Ru
     folder = Path(folder)
     spec = read_spec(folder)
     with shown(progress):
-        hashes = _hashes(folder, spec)
+        hashes = current_hashes(folder, spec)
         whole = all((folder / name).exists() for name in spec.products())
         if force or not (whole and is_up_to_date(out_folder(folder), hashes)):
             with locked(folder):
@@ -100,39 +91,3 @@ def report(folder: str | Path, *, person_ids: bool | None = None) -> Path:
 
 def _last_report_settings(folder: Path) -> ReportSpec:
     return ReportSpec(**read_json(out_folder(folder), "manifest.json")["spec"].get("report", {}))
-
-
-def list_runs(folder: str | Path = "runs") -> pd.DataFrame:
-    """A row for `folder` if it is a run, and else for each run directly in it."""
-    import pandas as pd
-
-    root = Path(folder)
-    if not root.is_dir():
-        raise InputError(f"There is no folder {root}. Name the folder that holds your runs.")
-    specs = list(root.glob(SPEC_FILE)) or sorted(root.glob(f"*/{SPEC_FILE}"))
-    rows = [_describe(path.parent) for path in specs]
-    return pd.DataFrame(rows, columns=["run", "status", *_LISTED]).convert_dtypes()
-
-
-def status_of(folder: Path) -> str:
-    return str(_describe(folder)["status"])
-
-
-def _hashes(folder: Path, spec: Spec) -> Json:
-    return input_hashes(folder, spec, {name: source_hash(name) for name in program_names()})
-
-
-def _describe(folder: Path) -> Json:
-    row: Json = {"run": folder.resolve().name, "status": "not run"}
-    try:
-        spec = read_spec(folder)
-    except InputError:
-        return row | {"status": "bad run.toml"}
-    try:
-        summary = Run(folder).summary
-        row |= {key: summary.get(key) for key in _LISTED} | {"status": "data missing"}
-        fresh = is_up_to_date(out_folder(folder), _hashes(folder, spec))
-    except InputError:
-        return row
-    status = "converged" if summary["converged"] else "not converged"
-    return row | {"status": status if fresh else "out of date"}

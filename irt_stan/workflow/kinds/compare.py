@@ -16,7 +16,7 @@ from irt_stan.store.folder import OUT
 from irt_stan.store.tables import write_table
 from irt_stan.workflow.kinds import Product
 from irt_stan.workflow.reopen import reopen
-from irt_stan.workflow.runs import status_of
+from irt_stan.workflow.status import status_of
 
 _MOVERS_END = b"movement,reference_band,band"
 

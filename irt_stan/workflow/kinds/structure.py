@@ -11,7 +11,7 @@ from irt_stan.studies.structure.study import fit_study, plan_study
 from irt_stan.toolchain.cmdstan import find_toolchain
 from irt_stan.workflow.kinds import Product
 from irt_stan.workflow.result import Run
-from irt_stan.workflow.runs import status_of
+from irt_stan.workflow.status import status_of
 
 
 def carry_out(folder: Path, spec: StructureSpec) -> Product:
