@@ -41,3 +41,12 @@ def read_outputs(out: Path) -> Outputs:
     summary = read_json(out, "summary.json")
     types = read_json(out, "manifest.json")["tables"]
     return Outputs(summary, {name: read_table(out / f"{name}.csv", types[name]) for name in types})
+
+
+def has_table(out: Path, name: str) -> bool:
+    return name in read_json(out, "manifest.json")["tables"]
+
+
+def saved_table(out: Path, name: str) -> pd.DataFrame:
+    """One table alone, since the others may be large."""
+    return read_table(out / f"{name}.csv", read_json(out, "manifest.json")["tables"][name])

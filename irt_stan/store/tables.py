@@ -1,11 +1,13 @@
 """Tables as CSV files that are safe to open in a spreadsheet and that load as they were saved."""
 
 import re
+import tempfile
 from pathlib import Path
 
 import pandas as pd
 
 from irt_stan.errors import InputError
+from irt_stan.store.folder import write_text
 
 _FORMULA = re.compile(r"^(?![+-]?\d*\.?\d+([eE][+-]?\d+)?\Z)(?='*[=+\-@\t\r])")
 _GUARDED = re.compile(r"^'(?='*[=+\-@\t\r])")
@@ -21,6 +23,18 @@ def write_table(path: Path, table: pd.DataFrame) -> dict[str, str]:
     guarded = _with_text_changed(table, types, _FORMULA, "'")
     guarded.to_csv(path, index=False, float_format="%.7g", lineterminator="\n")
     return types
+
+
+def export_table(path: Path, table: pd.DataFrame, force: bool) -> None:
+    """To a file of the user's. A different one that is there is kept unless `force` is set."""
+    with tempfile.TemporaryDirectory() as folder:
+        write_table(draft := Path(folder) / "table.csv", table)
+        content = draft.read_bytes()
+    if path.exists() and path.read_bytes() == content:
+        return
+    if path.exists() and not force:
+        raise InputError(f"{path} exists. Choose another file, or overwrite it with --force.")
+    write_text(path, content.decode("utf-8"))
 
 
 def read_table(path: Path, types: dict[str, str]) -> pd.DataFrame:

@@ -1,6 +1,5 @@
 """The verb `import_carla`."""
 
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -14,8 +13,7 @@ from irt_stan.responses.carla.convert import convert
 from irt_stan.responses.carla.policies import Paths, find_policies
 from irt_stan.responses.carla.printout import printout
 from irt_stan.spec.section import validated
-from irt_stan.store.folder import write_text
-from irt_stan.store.tables import write_table
+from irt_stan.store.tables import export_table
 
 
 def import_carla(
@@ -57,11 +55,4 @@ def _save(table: pd.DataFrame, file: Path, force: bool) -> None:
     # Refusing .json keeps --force from replacing the results that were just read.
     if file.is_dir() or file.suffix.casefold() in (".json", ".gz"):
         raise InputError(f"Cannot write the table to {file}. Name a file that ends in .csv.")
-    with tempfile.TemporaryDirectory() as folder:
-        write_table(draft := Path(folder) / "table.csv", table)
-        content = draft.read_bytes()
-    if file.exists() and file.read_bytes() == content:
-        return
-    if file.exists() and not force:
-        raise InputError(f"{file} exists. Choose another file, or overwrite it with --force.")
-    write_text(file, content.decode("utf-8"))
+    export_table(file, table, force)

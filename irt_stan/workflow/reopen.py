@@ -19,8 +19,8 @@ from irt_stan.spec.fit import RunSpec
 from irt_stan.spec.section import validated
 from irt_stan.store.folder import Json, out_folder, read_json
 from irt_stan.store.manifest import input_hashes
+from irt_stan.store.outputs import saved_table
 from irt_stan.store.posterior import opened_posterior
-from irt_stan.store.tables import read_table
 
 _OF_PERSONS = ["theta", "factor_theta"]
 
@@ -52,15 +52,14 @@ def anchor_bank(folder: Path, spec: RunSpec) -> Bank | None:
 
 def open_bank(folder: Path) -> Bank:
     """From out/ alone."""
-    spec, manifest, summary = _one_fit(folder)
-
-    def saved(name: str) -> pd.DataFrame:
-        return read_table(out_folder(folder) / f"{name}.csv", manifest["tables"][name])
-
-    table = saved("items").dropna(subset="difficulty", ignore_index=True)
-    mean_error, _, sd_error = saved("link")["linking_error"] if spec.anchors else (0, 0, 0)
+    spec, _, summary = _one_fit(folder)
+    out = out_folder(folder)
+    table = saved_table(out, "items").dropna(subset="difficulty", ignore_index=True)
+    mean_error, _, sd_error = (
+        saved_table(out, "link")["linking_error"] if spec.anchors else (0, 0, 0)
+    )
     rule = pd.Index(rule_names(spec.items)).get_indexer(pd.Index(table["rule"]))
-    with opened_posterior(out_folder(folder)) as tree:
+    with opened_posterior(out) as tree:
         posterior = tree["posterior"].to_dataset().drop_vars(_OF_PERSONS, errors="ignore")
         constants, draws = tree["constant_data"].to_dataset(), _blocks(posterior)
         return Bank(

@@ -13,9 +13,10 @@ from irt_stan.responses.load import load_responses
 from irt_stan.responses.table import find_column
 from irt_stan.scoring.newcomers import newcomers
 from irt_stan.scoring.table import score_table
+from irt_stan.spec.file import SPEC_FILE
 from irt_stan.spec.fit import DataSpec
-from irt_stan.store.folder import out_folder, read_json, replacing_file
-from irt_stan.store.tables import read_table as read_saved_table
+from irt_stan.store.folder import out_folder, replacing_file
+from irt_stan.store.outputs import saved_table
 from irt_stan.store.tables import write_table
 from irt_stan.workflow.given_tables import Source, data_spec
 from irt_stan.workflow.reopen import open_bank
@@ -80,7 +81,7 @@ def score(
 
 
 def _require_free(out: Path, folder: Path, inputs: list[str | Path]) -> None:
-    taken = {Path(name).resolve() for name in (*inputs, folder / "run.toml")}
+    taken = {Path(name).resolve() for name in (*inputs, folder / SPEC_FILE)}
     if (
         out.is_dir()
         or out.resolve() in taken
@@ -94,10 +95,7 @@ def _filters(folder: Path, bank: Bank, spec: DataSpec, given: Any) -> dict[str, 
     wanted = {key: getattr(bank.spec.data, key) for key in _FILTERS if key not in given}
     if not any(wanted.values()):
         return {}
-    out = out_folder(folder)
-    persons = read_saved_table(
-        out / "persons.csv", read_json(out, "manifest.json")["tables"]["persons"]
-    )
+    persons = saved_table(out_folder(folder), "persons")
     rows = read_long(spec, Path()).table
     applied: dict[str, Any] = {key: {} for key in wanted}
     for key, filters in wanted.items():

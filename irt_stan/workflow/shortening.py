@@ -1,6 +1,5 @@
 """The verb `shorten`."""
 
-import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -17,8 +16,9 @@ from irt_stan.model.bank import Bank
 from irt_stan.responses.table import find_column
 from irt_stan.spec.section import validated
 from irt_stan.spec.short_form import ShortFormSpec
-from irt_stan.store.folder import out_folder, read_json, write_text
-from irt_stan.store.tables import read_table, write_table
+from irt_stan.store.folder import out_folder
+from irt_stan.store.outputs import has_table, saved_table
+from irt_stan.store.tables import export_table
 from irt_stan.workflow.reopen import open_bank
 
 _FEW_RESPONSES = 30  # to an item
@@ -62,20 +62,14 @@ def shorten(
         form = short_form(instrument, bank.draws, spec.budget, costs, ends)
     form = replace(form, notes=_notes(bank, spec, form), converged=bank.converged)
     if out is not None:
-        _save(form.items, Path(out), force)
+        export_table(Path(out), form.items, force)
     return form
-
-
-def _saved(bank: Bank, name: str) -> pd.DataFrame | None:
-    out = out_folder(Path(bank.source))
-    types = read_json(out, "manifest.json")["tables"]
-    return read_table(out / f"{name}.csv", types[name]) if name in types else None
 
 
 def _as_given(bank: Bank) -> pd.DataFrame:
     """Each item's exposure and limit, where it has them."""
-    if (table := _saved(bank, "item_information")) is not None:
-        return table.filter(["exposure", "limit"])
+    if has_table(out := out_folder(Path(bank.source)), "item_information"):
+        return saved_table(out, "item_information").filter(["exposure", "limit"])
     if any(likelihood.columns for likelihood in bank.items.likelihoods):
         raise InputError(
             f"{bank.source} does not record its items' exposure or censoring. "
@@ -136,7 +130,8 @@ def _notes(bank: Bank, spec: ShortFormSpec, form: ShortForm) -> tuple[str, ...]:
             "An item costs its mean exposure in the fit. If that is km driven, a route that "
             "ended early looks cheap: use `--cost`, or `import-carla --exposure route`."
         )
-    if (item_fit := _saved(bank, "item_fit")) is not None:
+    if has_table(out := out_folder(Path(bank.source)), "item_fit"):
+        item_fit = saved_table(out, "item_fit")
         flagged = item_fit["item"][item_fit["flag"].fillna("") != ""]
         if len(doubtful := flagged[flagged.isin(form.items["item"])]):
             notes.append(
@@ -161,12 +156,3 @@ def _require_no_file_of_a_run(file: Path, bank: Bank) -> None:
     )
     if any(results) or target in {(folder / name).resolve() for name in bank.spec.files()}:
         raise InputError(f"{file} is a run's data, or is in its out/. Choose another file.")
-
-
-def _save(table: pd.DataFrame, file: Path, force: bool) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        write_table(draft := Path(folder) / "table.csv", table)
-        content = draft.read_bytes()
-    if file.exists() and not force and file.read_bytes() != content:
-        raise InputError(f"{file} exists. Choose another file, or overwrite it with --force.")
-    write_text(file, content.decode("utf-8"))
