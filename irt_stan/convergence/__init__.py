@@ -1,1 +1,1 @@
-"""Whether a sampler or an approximation has found the posterior."""
+"""Whether a fit is finished: a sampler's chains, an approximation, or a maximum."""

@@ -1,15 +1,13 @@
 """The highest log likelihood alone, which is all that a bootstrap replicate needs."""
 
+from irt_stan.convergence.maximum import Maximum
 from irt_stan.estimation.factors.mml import maximise_factors
 from irt_stan.estimation.marginal import Marginal
 from irt_stan.estimation.mml import judge_mode, require_modest_size
 from irt_stan.estimation.stan import running
-from irt_stan.estimation.standard_errors import Maximum
 from irt_stan.model.problem import Problem
 from irt_stan.model.start import Start, started
 from irt_stan.spec.fit import FitSettings
-
-__all__ = ["Maximum", "maximise"]
 
 
 def maximise(problem: Problem, settings: FitSettings, start: Start | None = None) -> Maximum:

@@ -3,18 +3,18 @@
 import numpy as np
 
 from irt_stan.arrays import Floats
+from irt_stan.convergence.maximum import (
+    Maximum,
+    flatness_failures,
+    likelihood_figures,
+    shortfall_failures,
+)
 from irt_stan.errors import InputError
 from irt_stan.estimation.factors.mml import fit_factors
 from irt_stan.estimation.item_data import values_without_priors
 from irt_stan.estimation.marginal import Marginal, flattened, unflattened
 from irt_stan.estimation.stan import Mode, running
-from irt_stan.estimation.standard_errors import (
-    Maximum,
-    flatness_failures,
-    likelihood_figures,
-    shortfall_failures,
-    wald,
-)
+from irt_stan.estimation.standard_errors import wald
 from irt_stan.model.anchors import on_anchored_scale
 from irt_stan.model.condition import condition
 from irt_stan.model.fit import (

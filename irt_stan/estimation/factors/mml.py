@@ -4,14 +4,14 @@ import numpy as np
 from scipy.special import ndtri
 
 from irt_stan.arrays import Floats
-from irt_stan.estimation.factors.search import Search, Summit
-from irt_stan.estimation.standard_errors import (
+from irt_stan.convergence.maximum import (
     Maximum,
     flatness_failures,
     likelihood_figures,
     shortfall_failures,
-    wald,
 )
+from irt_stan.estimation.factors.search import Search, Summit
+from irt_stan.estimation.standard_errors import wald
 from irt_stan.model.estimate import Estimate, tails
 from irt_stan.model.factors.propagation import Posterior
 from irt_stan.model.fit import Draws, Fit, Verdict, with_derived, without_empty
