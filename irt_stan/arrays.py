@@ -37,3 +37,8 @@ def normal_nodes(count: int) -> tuple[Floats, Floats]:
     """Gauss-Hermite nodes and weights for the mean of a function of a standard normal."""
     nodes, weights = np.polynomial.hermite_e.hermegauss(count)
     return nodes, weights / weights.sum()
+
+
+def ratio(part: Floats, whole: Floats) -> Floats:
+    """NaN where there is nothing to divide by."""
+    return part / np.where(whole > 0, whole, np.nan)

@@ -4,24 +4,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from irt_stan.arrays import Floats, Ints, Mask
+from irt_stan.arrays import Floats, Ints, Mask, ratio
 
 _ROUNDING = 1e-12
 
 
-def _ratio(part: Floats, whole: Floats) -> Floats:
-    return part / np.where(whole > 0, whole, np.nan)
-
-
 def mean(x: Floats, weights: Floats) -> Floats:
-    return _ratio((weights * x).sum(axis=1), weights.sum(axis=1))
+    return ratio((weights * x).sum(axis=1), weights.sum(axis=1))
 
 
 def variance(x: Floats, weights: Floats) -> Floats:
     """With n - 1 below, and exactly 0 for a constant."""
     squares = (weights * (x - mean(x, weights)[:, None]) ** 2).sum(axis=1)
     constant = squares <= _ROUNDING**2 * (weights * x**2).sum(axis=1)
-    return _ratio(np.where(constant, 0, squares), weights.sum(axis=1) - 1)
+    return ratio(np.where(constant, 0, squares), weights.sum(axis=1) - 1)
 
 
 def pearson(x: Floats, y: Floats, weights: Floats) -> Floats:
@@ -29,7 +25,7 @@ def pearson(x: Floats, y: Floats, weights: Floats) -> Floats:
     products = (x - mean(x, weights)[:, None]) * (y - mean(y, weights)[:, None])
     spread = np.sqrt(variance(x, weights) * variance(y, weights))
     return np.clip(
-        _ratio((weights * products).sum(axis=1), (weights.sum(axis=1) - 1) * spread), -1, 1
+        ratio((weights * products).sum(axis=1), (weights.sum(axis=1) - 1) * spread), -1, 1
     )
 
 
@@ -75,11 +71,11 @@ def roc(score: Floats, at_risk: Mask, weights: Floats) -> Roc:
     for members in (at_risk, ~at_risk):
         distinct, _, tied = _by_value(score, weights * members)
         running = np.pad(np.cumsum(tied, axis=1), ((0, 0), (1, 0)))
-        flagged.append(_ratio(running, running[:, -1:]))
+        flagged.append(ratio(running, running[:, -1:]))
     return Roc(np.append(np.nan, distinct), flagged[0], 1 - flagged[1])
 
 
 def reliabilities(score: Floats, sd: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """The form that is right for posterior means, and the customary one."""
     spread, error = variance(score, weights), mean(sd**2, weights)
-    return _ratio(spread, spread + error), 1 - _ratio(error, spread)
+    return ratio(spread, spread + error), 1 - ratio(error, spread)

@@ -2,9 +2,8 @@
 
 import pandas as pd
 
-from irt_stan.arrays import Floats, Ints, Mask, sum_by
+from irt_stan.arrays import Floats, Ints, Mask, ratio, sum_by
 from irt_stan.diagnostics.evidence import Evidence
-from irt_stan.diagnostics.findings import ratio
 
 
 def classification(evidence: Evidence, group: Ints) -> pd.DataFrame:

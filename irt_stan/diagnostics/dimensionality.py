@@ -6,12 +6,13 @@ from scipy import linalg
 
 from irt_stan.arrays import Floats, Ints, sum_by
 from irt_stan.diagnostics.evidence import Evidence
-from irt_stan.diagnostics.findings import Diagnosis, Finding, counted
+from irt_stan.diagnostics.findings import Diagnosis, Finding
 from irt_stan.diagnostics.single_trait import refitted_ability
 from irt_stan.diagnostics.wide import Wide
 from irt_stan.errors import some_of
 from irt_stan.families.likelihood import Observed
 from irt_stan.threads import in_threads
+from irt_stan.words import counted
 
 _CHECK = "dimensionality"
 _MOST_EIGENVALUES = 10

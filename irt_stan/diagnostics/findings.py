@@ -2,7 +2,6 @@
 
 from typing import Literal, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from irt_stan.arrays import Floats
@@ -26,12 +25,3 @@ class Diagnosis(NamedTuple):
 def surprise(observed: float, simulated: Floats) -> float:
     """By how many of their SDs a figure exceeds its simulated values."""
     return float((observed - simulated.mean()) / (simulated.std(ddof=1) + 1e-12))
-
-
-def ratio(part: Floats, whole: Floats) -> Floats:
-    """Empty where there is nothing to divide by."""
-    return part / np.where(whole > 0, whole, np.nan)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

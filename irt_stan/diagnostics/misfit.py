@@ -5,11 +5,12 @@ import itertools
 import numpy as np
 import pandas as pd
 
-from irt_stan.arrays import Floats, Ints, sum_by
+from irt_stan.arrays import Floats, Ints, ratio, sum_by
 from irt_stan.diagnostics.evidence import Evidence, Expectation
-from irt_stan.diagnostics.findings import Finding, counted, ratio
+from irt_stan.diagnostics.findings import Finding
 from irt_stan.diagnostics.single_trait import ability_from_other_items
 from irt_stan.errors import some_of
+from irt_stan.words import counted
 
 _LEAST_SKEW = 1e-3
 _FEWEST_RESPONSES = 5  # with fewer, finding no misfit says nothing

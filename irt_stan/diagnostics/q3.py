@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from irt_stan.arrays import Floats, Ints, Mask, sum_by
+from irt_stan.arrays import Floats, Ints, Mask, ratio, sum_by
 from irt_stan.diagnostics.evidence import Evidence
-from irt_stan.diagnostics.findings import Diagnosis, Finding, ratio, surprise
+from irt_stan.diagnostics.findings import Diagnosis, Finding, surprise
 from irt_stan.diagnostics.wide import Wide
 from irt_stan.threads import in_threads
 

@@ -3,9 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from irt_stan.arrays import Floats, Ints, sum_by
+from irt_stan.arrays import Floats, Ints, ratio, sum_by
 from irt_stan.diagnostics.evidence import Evidence
-from irt_stan.diagnostics.findings import ratio
 from irt_stan.families.likelihood import ItemValues, Likelihood
 from irt_stan.model.estimate import tails
 from irt_stan.model.fit import Fit, each_draw

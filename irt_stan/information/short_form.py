@@ -11,6 +11,7 @@ from irt_stan.information.instrument import Instrument
 from irt_stan.information.search import Selection, best_items
 from irt_stan.model.fit import Draws, each_draw
 from irt_stan.model.problem import FIXED
+from irt_stan.words import counted
 
 _BULK = 0.9  # of the population, which the default range holds
 _POINTS, _PRINTED_EVERY = 21, 5
@@ -38,8 +39,7 @@ class ShortForm:
     converged: bool = True
 
     def __repr__(self) -> str:
-        count = len(self.items)
-        heading = f"{count:,} item{'s' * (count != 1)}"
+        heading = counted(len(self.items), "item")
         if "total_cost" in self.items:
             heading += f", at a cost of {self.items['total_cost'].iloc[-1]:,.6g}"
         shown = self.precision[self.precision.index % _POINTS % _PRINTED_EVERY == 0]

@@ -5,6 +5,7 @@ import pandas as pd
 import plotnine as p9
 
 from irt_stan.plots.style import BLUE, GREY, PALETTE, as_text, colours, in_order, theme
+from irt_stan.words import counted
 
 _ITEMS = np.arange(8.0)
 _TRAIT_HEIGHT, _EFFECT_HEIGHT = 2.6, -1.7
@@ -64,7 +65,7 @@ def domain_map(domains: pd.DataFrame) -> p9.ggplot:
         y=-np.arange(len(domains), dtype=float),
         domain=in_order(domains["domain"]),
         text=[
-            f"{as_text(task, 30)} ({count:,} item{'s' * (count != 1)})"
+            f"{as_text(task, 30)} ({counted(count, 'item')})"
             for task, count in zip(domains["task"], domains["n_items"], strict=True)
         ],
     )

@@ -37,12 +37,6 @@ def as_text(label: str, longest: int = _LONGEST_LABEL) -> str:
     return label.replace("$", r"\$")
 
 
-def person_labels(table: pd.DataFrame, first_other: str) -> pd.Series:
-    """From the id columns, which are those before `first_other`."""
-    ids = table.iloc[:, : list(table.columns).index(first_other)]
-    return pd.Series([" / ".join(row) for row in ids.to_numpy()], index=table.index)
-
-
 def in_order(labels: Iterable[str]) -> "pd.Categorical[str]":
     """Labels that keep their order of first appearance in a legend or among facets."""
     shown = [as_text(label) for label in labels]

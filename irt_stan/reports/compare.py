@@ -10,8 +10,8 @@ from irt_stan.comparison.criteria import CANNOT_TELL, NOT_COMPARED
 from irt_stan.comparison.subgroups import HIDDEN
 from irt_stan.plots import comparison as plots
 from irt_stan.reports.contents import Page
-from irt_stan.reports.words import listed
 from irt_stan.store.outputs import Outputs
+from irt_stan.words import listed
 
 _MOST_LEVELS_DRAWN = 40
 

@@ -11,11 +11,11 @@ from irt_stan.plots.information import information_figures
 from irt_stan.plots.pairs import pair_chances
 from irt_stan.plots.predictive import predictive_figures
 from irt_stan.plots.shifts import shift_figures
-from irt_stan.plots.style import person_labels
 from irt_stan.plots.traces import traces
 from irt_stan.plots.wright import thresholds, wright_map
 from irt_stan.reports.anonymous import without_person_ids
 from irt_stan.reports.contents import Page
+from irt_stan.reports.labels import person_labels
 from irt_stan.reports.leaderboard import leaderboard
 from irt_stan.reports.verdict import verdict
 from irt_stan.store.outputs import Outputs

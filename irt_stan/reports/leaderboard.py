@@ -7,7 +7,7 @@ import pandas as pd
 
 from irt_stan.errors import some_of
 from irt_stan.plots.pairs import chance_text
-from irt_stan.plots.style import person_labels
+from irt_stan.reports.labels import person_labels
 from irt_stan.store.outputs import Outputs
 
 _MOST_PAIRS = 45

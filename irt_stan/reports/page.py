@@ -10,10 +10,11 @@ import pandas as pd
 from irt_stan.errors import InputError
 from irt_stan.plots.style import svg
 from irt_stan.reports.contents import Page
-from irt_stan.reports.words import listed, number
+from irt_stan.reports.labels import number
 from irt_stan.spec.file import KINDS
 from irt_stan.store.folder import write_text
 from irt_stan.store.outputs import Outputs
+from irt_stan.words import listed
 
 REPORT_FILE = "report.html"
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from irt_stan.arrays import Floats
-from irt_stan.diagnostics.findings import Diagnosis, Finding, counted
+from irt_stan.diagnostics.findings import Diagnosis, Finding
 from irt_stan.diagnostics.shifts.contrast import (
     LEAST_ITEMS,
     LEAST_RESPONSES,
@@ -18,6 +18,7 @@ from irt_stan.errors import some_of
 from irt_stan.model.problem import Problem
 from irt_stan.model.state import State
 from irt_stan.spec.shifts import ShiftLimits
+from irt_stan.words import counted
 
 _CHECK = "anchor drift"
 

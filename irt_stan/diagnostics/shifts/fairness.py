@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from irt_stan.diagnostics.findings import Diagnosis, Finding, counted
+from irt_stan.diagnostics.findings import Diagnosis, Finding
 from irt_stan.diagnostics.shifts.contrast import (
     LEAST_ITEMS,
     LEAST_RESPONSES,
@@ -19,6 +19,7 @@ from irt_stan.model.build import Prepared
 from irt_stan.model.problem import Problem
 from irt_stan.model.state import State
 from irt_stan.spec.shifts import DifSpec
+from irt_stan.words import counted
 
 _GROUP_COLUMNS = ["by", "group", "role", "n", "factor", "gap", "lower", "upper", "spread"]
 

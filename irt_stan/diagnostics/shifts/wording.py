@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from irt_stan.diagnostics.findings import counted
+from irt_stan.words import counted
 
 
 def flagged_of(flagged: pd.DataFrame, checked: pd.DataFrame, noun: str) -> str:

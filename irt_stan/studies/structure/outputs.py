@@ -2,13 +2,13 @@
 
 import pandas as pd
 
-from irt_stan.diagnostics.findings import counted
 from irt_stan.store.outputs import Outputs
 from irt_stan.studies.structure.flags import flag_table
 from irt_stan.studies.structure.jobs import NOT_APPLICABLE, OK
 from irt_stan.studies.structure.study import Fitted, Plan
 from irt_stan.studies.structure.tables import study_tables, with_groups
 from irt_stan.studies.structure.verdict import judge
+from irt_stan.words import counted
 
 
 def study_outputs(plan: Plan, fitted: Fitted) -> Outputs:

@@ -4,12 +4,11 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from irt_stan.diagnostics.findings import counted
-from irt_stan.reports.words import listed
 from irt_stan.spec.structure import STRUCTURES, VerdictSpec
 from irt_stan.studies.structure.flags import BELOW_SINGLE
 from irt_stan.studies.structure.jobs import NOT_APPLICABLE, OK
 from irt_stan.studies.structure.tables import ALL_UNITS, INTERNAL, NEITHER, PAIR, TEACHERS
+from irt_stan.words import counted, listed
 
 type Tables = dict[str, pd.DataFrame]
 

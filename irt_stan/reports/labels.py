@@ -1,12 +1,8 @@
-"""Numbers and lists as the reports write them."""
+"""Numbers and persons as the reports write them."""
 
 import math
 
 import pandas as pd
-
-
-def listed(words: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def number(value: float | None, digits: int = 2) -> str:
@@ -16,3 +12,9 @@ def number(value: float | None, digits: int = 2) -> str:
     if math.isfinite(value) and abs(value) < 1e12:
         return f"{value:z,.{places}f}".replace("-", "\u2212")
     return f"{value:.2g}"
+
+
+def person_labels(table: pd.DataFrame, first_other: str) -> pd.Series:
+    """From the id columns, which are those before `first_other`."""
+    ids = table.iloc[:, : list(table.columns).index(first_other)]
+    return pd.Series([" / ".join(row) for row in ids.to_numpy()], index=table.index)
