@@ -11,7 +11,7 @@ from scipy.special import logsumexp
 
 from irt_stan.arrays import Floats
 from irt_stan.errors import IrtStanError
-from irt_stan.model.fit import each_draw
+from irt_stan.model.fit import spaced_draws
 from irt_stan.model.marginal_likelihood import person_log_likelihoods
 from irt_stan.model.saved import Saved
 from irt_stan.progress import log
@@ -166,12 +166,12 @@ def _leave_one_out(saved: Saved) -> pd.DataFrame:
     if saved.prepared.problem.structure.factors:
         raise NotComparableError("PSIS-LOO does not take correlated factors. Use mml and BIC.")
     log.info("Leaving out each of %s persons", f"{len(saved.prepared.persons):,}")
-    cases = list(each_draw(saved.draws))
+    cases = spaced_draws(saved.draws, _MOST_DRAWS)
     if len(cases) < _FEWEST_DRAWS:
         raise NotComparableError(f"PSIS-LOO takes {_FEWEST_DRAWS} draws or more. Fit with more.")
     problem = saved.prepared.problem
     try:
-        log_lik = person_log_likelihoods(problem, cases[:: -(-len(cases) // _MOST_DRAWS)])
+        log_lik = person_log_likelihoods(problem, cases)
     except IrtStanError:
         raise NotComparableError(
             "Abilities are known too precisely to integrate out, as with few persons and many "

@@ -19,7 +19,7 @@ from irt_stan.diagnostics.signed_error import signed_error
 from irt_stan.diagnostics.violations import midpoint_intervals, violations
 from irt_stan.model.build import Prepared
 from irt_stan.model.fit import Fit
-from irt_stan.model.rules import as_proportion, rule_names
+from irt_stan.model.rules import as_proportion, rules_by_name
 from irt_stan.model.state import at_estimates
 from irt_stan.spec.fit import RunSpec
 
@@ -88,7 +88,7 @@ def _persons_and_items(evidence: Evidence, fit: Fit, interval: float) -> Diagnos
 def _proportions(prepared: Prepared, spec: RunSpec) -> Floats:
     problem = prepared.problem
     raw = prepared.responses.rows["response"].to_numpy()[prepared.rows]
-    rules = dict(zip(rule_names(spec.items), spec.items, strict=True))
+    rules = rules_by_name(spec.items)
     share = np.empty(len(raw))
     for number, name in enumerate(problem.items.rule_names):
         own = (problem.items.rule == number)[problem.item]

@@ -7,7 +7,7 @@ from irt_stan.arrays import Floats, Ints, ratio, sum_by
 from irt_stan.diagnostics.evidence import Evidence
 from irt_stan.families.likelihood import ItemValues, Likelihood
 from irt_stan.model.estimate import tails
-from irt_stan.model.fit import Fit, each_draw
+from irt_stan.model.fit import Fit, spaced_draws
 
 _MOST_DRAWS = 500
 _REACH = 30.0  # of the search, in eta
@@ -32,11 +32,11 @@ def midpoint_intervals(fit: Fit, interval: float) -> Floats:
 
 def _midpoints(fit: Fit, likelihood: Likelihood, own: Ints) -> Floats:
     """Of shape (draw, item). Items with one shape of curve share a search."""
-    items, cases = fit.problem.items, list(each_draw(fit.draws))
+    items = fit.problem.items
     shape = np.column_stack([items.bend, items.dispersions.of_item, items.boundaries.of_item])
     _, first, kind = np.unique(shape[own], axis=0, return_index=True, return_inverse=True)
     distinct, slope, difficulty = [], [], []
-    for case in cases[:: -(-len(cases) // _MOST_DRAWS)]:
+    for case in spaced_draws(fit.draws, _MOST_DRAWS):
         values = items.values(case)
         distinct.append(values.take(own[first]))
         slope.append(values.slope[own])

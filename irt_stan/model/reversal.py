@@ -19,7 +19,7 @@ def with_items_reversed(
     ends = np.full((len(responses.items), 2), np.nan)
     for number, rule in enumerate(rules):
         for item in np.flatnonzero(_chosen(responses, rule, coded.rule == number)):
-            if rule.cuts and not (rule.scale or 0 < rule.cuts[0] <= rule.cuts[-1] < 1):
+            if rule.cuts and not (rule.scale or rule.cuts_a_share):
                 raise InputError("To reverse items with these `cuts`, give their range in `scale`.")
             top = 1 if rule.cuts else coded.likelihoods[item].top
             ends[item] = rule.scale or np.array([0, top]) + (rule.lowest or 0)

@@ -63,7 +63,7 @@ def code_responses(
         outside = (scaled < 0) | (scaled > 1)
         if rule.scale and outside.any():
             raise _refusal(responses, rows[outside], f"within `scale`, {list(rule.scale)}")
-        if rule.cuts and 0 < rule.cuts[0] <= rule.cuts[-1] < 1 and outside.any():
+        if rule.cuts_a_share and outside.any():
             need = (
                 "from 0 to 1, as the cuts are. For another range, set `scale` and cut within 0 to 1"
             )
@@ -88,6 +88,10 @@ def rule_names(rules: Sequence[ItemRule]) -> list[str]:
     ]
 
 
+def rules_by_name(rules: Sequence[ItemRule]) -> dict[str, ItemRule]:
+    return dict(zip(rule_names(rules), rules, strict=True))
+
+
 def on_given_scale(value: Floats, rule: ItemRule) -> Floats:
     """Undoes `scale` and `lowest`. What has been cut stays a category."""
     if rule.cuts:
@@ -98,7 +102,7 @@ def on_given_scale(value: Floats, rule: ItemRule) -> Floats:
 
 def as_proportion(raw: Floats, rule: ItemRule) -> Floats:
     """Responses from 0 to 1 before any clipping or cuts, or NaN if they are of another kind."""
-    is_cut_share = rule.cuts and (rule.scale or 0 < rule.cuts[0] <= rule.cuts[-1] < 1)
+    is_cut_share = rule.cuts and (rule.scale or rule.cuts_a_share)
     if is_cut_share or "boundary" in family_named(rule.family).likelihood.options:
         return _scaled(raw, rule)
     return np.full(len(raw), np.nan)

@@ -8,7 +8,7 @@ from irt_stan.families import family_named
 from irt_stan.model.build import Prepared
 from irt_stan.model.estimate import tails
 from irt_stan.model.fit import Fit
-from irt_stan.model.rules import on_given_scale, rule_names
+from irt_stan.model.rules import on_given_scale, rules_by_name
 from irt_stan.ranking.expected import Expected, expected_responses
 from irt_stan.ranking.ranks import chance_above, rank_interval, ranks
 from irt_stan.results.estimate_tables import person_ids, with_given
@@ -64,7 +64,7 @@ def _rules_by_suffix(fit: Fit, spec: RunSpec) -> dict[str, ItemRule]:
     """Columns name the item rule only if there are several. Factors have no expected values."""
     if fit.problem.structure.factors:
         return {}
-    rules = dict(zip(rule_names(spec.items), spec.items, strict=True))
+    rules = rules_by_name(spec.items)
     in_use = fit.problem.items.rule_names
     return {f"_{name}" if len(in_use) > 1 else "": rules[name] for name in in_use}
 

@@ -11,7 +11,7 @@ from irt_stan.model.build import Prepared, prepare
 from irt_stan.model.fit import parameters_of
 from irt_stan.model.prediction import Predictor
 from irt_stan.model.problem import Problem
-from irt_stan.model.rules import on_given_scale, rule_names
+from irt_stan.model.rules import on_given_scale, rules_by_name
 from irt_stan.simulation.truth import Truth, draw_ability
 from irt_stan.spec.fit import ItemRule, RunSpec
 
@@ -55,7 +55,7 @@ def problem_for(design: Prepared, observed: Observed, spec: RunSpec) -> Problem:
     problem = design.problem
     if problem.priors is not None and spec.fit.method != "mml":
         return replace(problem, observed=observed, priors=spec.priors)
-    rules = dict(zip(rule_names(spec.items), spec.items, strict=True))
+    rules = rules_by_name(spec.items)
     response = np.empty(len(observed.value))
     for number, name in enumerate(problem.items.rule_names):
         own = problem.items.rule[problem.item] == number

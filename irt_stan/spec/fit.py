@@ -91,6 +91,11 @@ class ItemRule(Section):
             raise ValueError("cuts number the categories from 0; leave out `lowest`")
         return self
 
+    @property
+    def cuts_a_share(self) -> bool:
+        """Cuts that are all inside 0 to 1 say that the responses run from 0 to 1."""
+        return self.cuts is not None and 0 < self.cuts[0] <= self.cuts[-1] < 1
+
 
 class ModelSpec(Section):
     heading = "[model]"
