@@ -9,7 +9,6 @@ from typing import Any
 
 import irt_stan
 from irt_stan.cli import flags
-from irt_stan.cli.short_form_flags import add_short_form_flags
 from irt_stan.errors import InputError, IrtStanError, from_the_system
 
 DONE, FAILED, BAD_INPUT, NOT_CONVERGED = 0, 1, 2, 3
@@ -135,7 +134,7 @@ def _parser() -> argparse.ArgumentParser:
         command("compare", summary, lambda **o: _finished(irt_stan.compare(**o)))
     )
 
-    add_short_form_flags(
+    flags.add_short_form_flags(
         command("shorten", "choose the items that best measure a range of ability", _shorten)
     )
 

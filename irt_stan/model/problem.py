@@ -1,7 +1,7 @@
 """The one description of a model and its data that both engines take."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -235,6 +235,17 @@ class Problem:
     def ability(self, theta: Floats, effects: Floats) -> Floats:
         """Behind each response."""
         return theta[self.person] + np.append(effects, 0)[self.effects.of_response]
+
+    def of_persons(self, chosen: Mask) -> "Problem":
+        rows, regression = chosen[self.person], self.regression
+        return replace(
+            self,
+            persons=[name for name, own in zip(self.persons, chosen, strict=True) if own],
+            person=(np.cumsum(chosen) - 1)[self.person[rows]],
+            item=self.item[rows],
+            observed=self.observed.take(rows),
+            regression=regression and regression._replace(values=regression.values[chosen]),
+        )
 
     def by_likelihood(self) -> Iterator[tuple[Likelihood, Ints]]:
         """Each likelihood with its responses."""

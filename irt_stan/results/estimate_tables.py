@@ -6,10 +6,11 @@ import pandas as pd
 from irt_stan.arrays import Ints
 from irt_stan.model.build import Prepared
 from irt_stan.model.estimate import Estimate
-from irt_stan.model.factors import correlation_table, factor_table
+from irt_stan.model.factors.tables import correlation_table, factor_table
 from irt_stan.model.fit import Fit, is_estimated, member_names
 from irt_stan.model.problem import FIXED
 from irt_stan.responses.responses import Responses
+from irt_stan.results.ids import person_ids, with_given
 
 _NEAR_ZERO_SD = 0.05
 _OTHER_BLOCKS = (
@@ -59,24 +60,6 @@ def _columns(fit: Fit, block: str, name: str, prefix: str = "") -> pd.DataFrame:
 
 def _placed(table: pd.DataFrame, positions: Ints, n_rows: int) -> pd.DataFrame:
     return table.set_axis(pd.Index(positions)).reindex(range(n_rows))
-
-
-def with_given(table: pd.DataFrame, ids: pd.DataFrame, attributes: pd.DataFrame) -> pd.DataFrame:
-    """Ids first and attributes last. A given column that has the name of one of ours gives way."""
-    ours, theirs = {*table.columns, "component"}, {*ids.columns, *attributes.columns}
-
-    def unused(name: str) -> str:
-        return unused(f"{name}_given") if name in ours | theirs else name
-
-    first, last = (
-        given.reset_index(drop=True).rename(columns=lambda n: unused(n) if n in ours else n)
-        for given in (ids, attributes)
-    )
-    return pd.concat([first, table, last], axis=1)
-
-
-def person_ids(prepared: Prepared) -> pd.DataFrame:
-    return prepared.responses.persons.iloc[:, : len(prepared.responses.spec.person)]
 
 
 def person_table(

@@ -7,7 +7,7 @@ from irt_stan.diagnostics.findings import Finding
 from irt_stan.model.build import Prepared
 from irt_stan.model.fit import Fit
 from irt_stan.progress import log
-from irt_stan.results.estimate_tables import person_ids, with_given
+from irt_stan.results.ids import person_ids, with_given
 from irt_stan.spec.fit import RunSpec
 
 

@@ -11,7 +11,7 @@ from irt_stan.model.fit import Fit
 from irt_stan.model.rules import on_given_scale, rules_by_name
 from irt_stan.ranking.expected import Expected, expected_responses
 from irt_stan.ranking.ranks import chance_above, rank_interval, ranks
-from irt_stan.results.estimate_tables import person_ids, with_given
+from irt_stan.results.ids import person_ids, with_given
 from irt_stan.spec.fit import ItemRule, RunSpec
 
 _NOTABLE_ITEMS = 10

@@ -17,7 +17,6 @@ from irt_stan.model.estimate import Estimate
 from irt_stan.model.prediction import Predictor
 from irt_stan.model.problem import Parameters, Problem
 from irt_stan.model.quadrature import Grid, Quadrature
-from irt_stan.scoring.newcomers import of_persons
 
 _NEWTON_STEPS = 25
 _STEP_IN_SDS = 0.9  # at most
@@ -58,7 +57,7 @@ def score_abilities(
         batch = todo.groupby(["step", "centre"]).cumcount() // _PERSONS_AT_ONCE
         for _, own in todo.groupby(["step", "centre", batch]):
             (step, centre), members = own.iloc[0], own.index.to_numpy()
-            part = of_persons(problem, np.isin(np.arange(count), members))
+            part = problem.of_persons(np.isin(np.arange(count), members))
             grid = Grid(step, (nodes, *(nodes + 2 * np.ceil(reach / step).astype(int))), centre)
             found = condition(
                 Quadrature(problem.items, build_cells(part), grid),

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from irt_stan.arrays import Ints, Mask
+from irt_stan.arrays import Ints
 from irt_stan.errors import InputError, some_of
 from irt_stan.families.likelihood import Observed
 from irt_stan.model.bank import Bank
@@ -103,15 +103,3 @@ def _require_familiar(regression: Regression, bank: Bank, persons: pd.Index) -> 
             "outside what the run saw, as a missing code is. Correct it, or score with "
             "--no-covariates."
         )
-
-
-def of_persons(problem: Problem, chosen: Mask) -> Problem:
-    rows, regression = chosen[problem.person], problem.regression
-    return replace(
-        problem,
-        persons=[name for name, own in zip(problem.persons, chosen, strict=True) if own],
-        person=(np.cumsum(chosen) - 1)[problem.person[rows]],
-        item=problem.item[rows],
-        observed=problem.observed.take(rows),
-        regression=regression and regression._replace(values=regression.values[chosen]),
-    )

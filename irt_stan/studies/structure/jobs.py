@@ -19,7 +19,7 @@ from irt_stan.estimation.maximum import maximise
 from irt_stan.estimation.mml import fit_without_errors
 from irt_stan.model.build import Prepared, prepare
 from irt_stan.model.domains import severed_pairs, with_links
-from irt_stan.model.factors import correlation_table, factor_table
+from irt_stan.model.factors.tables import correlation_table, factor_table
 from irt_stan.model.fit import Fit, point_estimate
 from irt_stan.model.problem import Factors
 from irt_stan.model.start import Start, start_from
