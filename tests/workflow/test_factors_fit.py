@@ -1,5 +1,7 @@
 """Correlated factors from a DataFrame to a report."""
 
+import json
+
 import arviz as az
 import pandas as pd
 import pytest
@@ -13,11 +15,19 @@ def run(tmp_path_factory):
     data = simulate_factors(("rasch", "gpcm", "logit_normal"), (5, 5, 5), persons=180)
     table = data.table().assign(person=lambda rows: "pupil-" + rows["person"])
     settings = {"structure": "factors", "method": "mml", "person_ids": False}
-    return irt_stan.fit(table, data.rules(), tmp_path_factory.mktemp("runs") / "run", **settings)
+    folder = tmp_path_factory.mktemp("runs") / "run"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CMDSTAN", "/nowhere")
+        return irt_stan.fit(table, data.rules(), folder, **settings)
 
 
 def read(run, name):
     return pd.read_csv(run.folder / "out" / f"{name}.csv")
+
+
+def test_mml_needs_no_cmdstan(run):
+    manifest = json.loads((run.folder / "out" / "manifest.json").read_text())
+    assert manifest["versions"]["cmdstan"] is None
 
 
 def test_the_tables_and_draws_have_every_factor(run):

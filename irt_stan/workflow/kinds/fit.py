@@ -28,4 +28,5 @@ def carry_out(folder: Path, spec: RunSpec) -> Product:
         fits.append((prepared, fit(problem, spec.fit)))
     outputs, posterior = assemble(spec, responses, links, fits)
     outputs.summary["notes"] = notes + outputs.summary["notes"]
-    return Product(outputs, posterior, find_toolchain().version())
+    ran_stan = any(each.program for _, each in fits)
+    return Product(outputs, posterior, find_toolchain().version() if ran_stan else None)
