@@ -6,7 +6,7 @@ from irt_stan.estimation.joint import program_for, sample_jointly
 from irt_stan.estimation.marginal_draws import sample_marginally
 from irt_stan.estimation.memory import require_room
 from irt_stan.estimation.mml import maximise_likelihood
-from irt_stan.estimation.sketch import sketch
+from irt_stan.estimation.sketch import Sketch, sketch
 from irt_stan.model.fit import Fit
 from irt_stan.model.grid import GridTooLargeError
 from irt_stan.model.problem import Problem
@@ -27,22 +27,23 @@ def fit(problem: Problem, settings: FitSettings) -> Fit:
     require_room(problem, settings, "marginal")
     if settings.method == "mml":
         return maximise_likelihood(problem, settings)
-    if (settings.engine if settings.engine != "auto" else faster_engine(problem)) == "marginal":
+    rough = sketch(problem)
+    engine = faster_engine(problem, rough) if settings.engine == "auto" else settings.engine
+    if engine == "marginal":
         try:
-            return sample_marginally(problem, settings)
+            return sample_marginally(problem, rough, settings)
         except GridTooLargeError:
             if settings.engine != "auto":
                 raise
             log.info("No grid of a useful size suits these data: using the joint engine")
     require_room(problem, settings, "joint")
-    return sample_jointly(problem, settings)
+    return sample_jointly(problem, rough, settings)
 
 
-def faster_engine(problem: Problem) -> str:
+def faster_engine(problem: Problem, rough: Sketch) -> str:
     """The marginal engine's work grows with its table, and the joint one's with the responses."""
     if problem.structure.factors or len(problem.persons) < _FEWEST_PERSONS_FOR_MARGINAL:
         return "joint"
-    rough = sketch(problem)
     sharpness = rough.parameters.theta_sd * np.sqrt(rough.theta_information.max())
     nodes = _NODES_PER_SD_RATIO * max(sharpness, 2)
     columns = len(problem.items.names) + sum(

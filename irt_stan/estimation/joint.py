@@ -7,7 +7,7 @@ from irt_stan.convergence.verdicts import JUDGES
 from irt_stan.estimation.factors.joint import as_reported, factor_data
 from irt_stan.estimation.hmc import sample_until_converged
 from irt_stan.estimation.item_data import StanData, item_data
-from irt_stan.estimation.sketch import Sketch, sketch
+from irt_stan.estimation.sketch import Sketch
 from irt_stan.estimation.stan import Chains, running
 from irt_stan.estimation.vi import approximate
 from irt_stan.model.anchors import on_anchored_scale
@@ -61,9 +61,8 @@ def joint_data(problem: Problem, rough: Sketch) -> StanData:
     }
 
 
-def sample_jointly(problem: Problem, settings: FitSettings) -> Fit:
+def sample_jointly(problem: Problem, rough: Sketch, settings: FitSettings) -> Fit:
     with running(program_for(problem), settings.seed, settings.timeout) as program:
-        rough = sketch(problem)
         more = factor_data(problem, rough) if problem.structure.factors else {}
         program.set_data(joint_data(problem, rough) | more)
         if settings.method == "vi":

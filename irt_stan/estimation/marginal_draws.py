@@ -11,6 +11,7 @@ from irt_stan.convergence.gate import judge
 from irt_stan.convergence.verdicts import JUDGES
 from irt_stan.estimation.hmc import sample_until_converged
 from irt_stan.estimation.marginal import Marginal, flattened, unflattened
+from irt_stan.estimation.sketch import Sketch
 from irt_stan.estimation.stan import Chains, Mode, running
 from irt_stan.estimation.vi import approximate
 from irt_stan.model.anchors import on_anchored_scale
@@ -33,9 +34,9 @@ _DRAWS_CHECKED = 3
 _DRAWS_FOR_NEW_GRID = 20
 
 
-def sample_marginally(problem: Problem, settings: FitSettings) -> Fit:
+def sample_marginally(problem: Problem, rough: Sketch, settings: FitSettings) -> Fit:
     with running("marginal", settings.seed, settings.timeout) as program:
-        engine = Marginal(problem, program, settings.grid_tolerance)
+        engine = Marginal(problem, rough, program, settings.grid_tolerance)
         mode = engine.find_mode()
         start, covariance = _start(engine, mode, settings)
         cases = _plausible_cases(engine, mode, np.sqrt(np.diag(covariance)))

@@ -4,6 +4,7 @@ from irt_stan.convergence.maximum import Maximum
 from irt_stan.estimation.factors.mml import maximise_factors
 from irt_stan.estimation.marginal import Marginal
 from irt_stan.estimation.mml import judge_mode, require_modest_size
+from irt_stan.estimation.sketch import sketch
 from irt_stan.estimation.stan import running
 from irt_stan.model.problem import Problem
 from irt_stan.model.start import Start, started
@@ -16,5 +17,5 @@ def maximise(problem: Problem, settings: FitSettings, start: Start | None = None
     if problem.structure.factors:
         return maximise_factors(problem, settings, parameters)
     with running("marginal", settings.seed, settings.timeout) as program:
-        engine = Marginal(problem, program, settings.grid_tolerance, parameters)
+        engine = Marginal(problem, sketch(problem), program, settings.grid_tolerance, parameters)
         return judge_mode(engine, engine.find_mode(), None)

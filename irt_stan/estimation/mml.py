@@ -13,6 +13,7 @@ from irt_stan.errors import InputError
 from irt_stan.estimation.factors.mml import fit_factors
 from irt_stan.estimation.item_data import values_without_priors
 from irt_stan.estimation.marginal import Marginal, flattened, unflattened
+from irt_stan.estimation.sketch import sketch
 from irt_stan.estimation.stan import Mode, running
 from irt_stan.estimation.standard_errors import wald
 from irt_stan.model.anchors import on_anchored_scale
@@ -61,7 +62,7 @@ def maximise_likelihood(
         return without_empty(with_derived(problem, values))
 
     with running("marginal", settings.seed, settings.timeout) as program:
-        engine = Marginal(problem, program, settings.grid_tolerance)
+        engine = Marginal(problem, sketch(problem), program, settings.grid_tolerance)
         mode = engine.find_mode()
         gradient, curvature = None, None
         if standard_errors:

@@ -19,6 +19,7 @@ import numpy as np
 from irt_stan.arrays import Floats
 from irt_stan.errors import FitTimeoutError, IrtStanError
 from irt_stan.estimation.item_data import StanData
+from irt_stan.estimation.stan_output import Point, outputs_of, point_of, stats_of, take_rows
 from irt_stan.estimation.watching import ChainWatch
 from irt_stan.model.fit import Draws
 from irt_stan.progress import Meter
@@ -26,25 +27,7 @@ from irt_stan.threads import cores
 from irt_stan.toolchain.build import executable
 from irt_stan.toolchain.scratch import children_using, kill, watched_folder
 
-type Point = dict[str, Floats]  # a value of every raw parameter, in the program's order
-
 _LEAST_FREE_BYTES = 10**5
-_OUTPUT_NAMES = {"free_slope": "slope", "free_bend": "bend"}
-_OUTPUTS = [
-    *("theta", "difficulty", "free_slope", "free_bend", "dispersion", "boundary"),
-    *("theta_sd", "testlet_sd", "testlet_effect", "coefficient", "shift", "origin"),
-    *("difficulty_mean", "difficulty_sd", "slope_sd", "dispersion_sd"),
-    *("factor_theta", "factor_sd", "correlation"),
-]
-_STATS = {
-    "lp__": "lp",
-    "accept_stat__": "acceptance_rate",
-    "stepsize__": "step_size",
-    "treedepth__": "tree_depth",
-    "n_leapfrog__": "n_steps",
-    "divergent__": "diverging",
-    "energy__": "energy",
-}
 
 # Its messages repeat ours, or give advice that does not apply to these programs.
 logging.getLogger("cmdstanpy").addHandler(logging.NullHandler())
@@ -103,8 +86,8 @@ class Program:
             require_converged=False,
         )
         row = found.optimized_params_np[None, None, :]
-        values = {name: draws[0, 0] for name, draws in _outputs(found.column_names, row).items()}
-        return Mode(_point(found.column_names, row[0, 0]), values, float(row[0, 0, 0]), found)
+        values = {name: draws[0, 0] for name, draws in outputs_of(found.column_names, row).items()}
+        return Mode(point_of(found.column_names, row[0, 0]), values, float(row[0, 0, 0]), found)
 
     def curvature(self, mode: Mode) -> tuple[Floats, Floats]:
         """The gradient at the mode, and minus the Hessian."""
@@ -133,12 +116,10 @@ class Program:
         outputs, last = [], []
         stats: list[dict[str, Floats]] = []
         for path in map(Path, fit.csv_files):
-            rows = _take_rows(path)
-            outputs.append(_outputs(fit.column_names, rows[None]))
-            stats.append(
-                {_STATS[n]: rows[None, :, fit.column_names.index(n)].copy() for n in _STATS}
-            )
-            last.append(_point(fit.column_names, rows[-1]))
+            rows = take_rows(path)
+            outputs.append(outputs_of(fit.column_names, rows[None]))
+            stats.append(stats_of(fit.column_names, rows[None]))
+            last.append(point_of(fit.column_names, rows[-1]))
         # cmdstanpy gives the metric only of chains that adapted.
         inv_metric = list(fit.inv_metric) if fit.inv_metric is not None else options["inv_metric"]
         return Chains(joined(outputs, axis=0), joined(stats, axis=0), last, inv_metric)
@@ -160,8 +141,8 @@ class Program:
             elbo_samples=5,
             require_converged=False,
         )
-        rows = _take_rows(Path(fit.csv_file))[None, 1:]  # the first row is the mean
-        return _outputs(fit.column_names, rows), {"lp": rows[..., 1], "log_q": rows[..., 2]}
+        rows = take_rows(Path(fit.csv_file))[None, 1:]  # the first row is the mean
+        return outputs_of(fit.column_names, rows), {"lp": rows[..., 1], "log_q": rows[..., 2]}
 
     def _call(self, doing: str, method: Callable[..., Any], rows: int = 0, **options: Any) -> Any:
         """Runs in a thread, so that this one can watch the clock and take an interrupt."""
@@ -212,39 +193,3 @@ def running(name: str, seed: int, timeout: float | None = None) -> Iterator[Prog
 
 def joined(parts: list[dict[str, Floats]], axis: int) -> dict[str, Floats]:
     return {name: np.concatenate([part[name] for part in parts], axis=axis) for name in parts[0]}
-
-
-def _take_rows(path: Path) -> Floats:
-    """Reads a CmdStan file, and frees the disk of it."""
-    with path.open() as file:
-        lines = (line for line in file if not line.startswith(("#", "lp__")))
-        rows = np.loadtxt(lines, delimiter=",", ndmin=2)
-    path.unlink()
-    return rows
-
-
-def _variables(columns: tuple[str, ...]) -> dict[str, slice]:
-    spans: dict[str, slice] = {}
-    for position, column in enumerate(columns):
-        name = column.partition("[")[0]
-        spans[name] = slice(spans[name].start if name in spans else position, position + 1)
-    return spans
-
-
-def _outputs(columns: tuple[str, ...], rows: Floats) -> Draws:
-    spans = _variables(columns)
-    return {
-        _OUTPUT_NAMES.get(name, name): rows[..., spans.get(name, slice(0))].copy()
-        for name in _OUTPUTS
-    }
-
-
-def _point(columns: tuple[str, ...], row: Floats) -> Point:
-    point = {
-        name: row[span].copy() if "[" in columns[span.start] else row[span.start]
-        for name, span in _variables(columns).items()
-        if name.endswith("_raw")
-    }
-    if "theta_raw" in point:  # rounding in the file breaks its sum to zero
-        point["theta_raw"] -= point["theta_raw"].mean()
-    return point

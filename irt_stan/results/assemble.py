@@ -10,8 +10,8 @@ from irt_stan.responses.connectivity import Connectivity
 from irt_stan.responses.responses import Responses
 from irt_stan.results.convergence_tables import convergence_tables
 from irt_stan.results.data_tables import connectivity_table, rows_table
+from irt_stan.results.diagnostic_tables import diagnostic_tables
 from irt_stan.results.estimate_tables import estimate_tables
-from irt_stan.results.fit_tables import fit_tables
 from irt_stan.results.information_tables import information_tables
 from irt_stan.results.leaderboard_tables import leaderboard_tables, units
 from irt_stan.results.population_tables import population_tables
@@ -48,7 +48,7 @@ def _outputs(prepared: Prepared, fit: Fit, spec: RunSpec, links: Connectivity) -
     tables = estimate_tables(prepared, fit) | convergence_tables(fit)
     tables |= population_tables(prepared, fit, spec.fit.interval)
     tables |= leaderboard_tables(prepared, fit, spec, tables["items"])
-    tables |= fit_tables(prepared, fit, spec, linkage_finding(links))
+    tables |= diagnostic_tables(prepared, fit, spec, linkage_finding(links))
     tables |= information_tables(prepared, fit, spec, tables.get("item_fit"))
     return Outputs(fit_summary(prepared, fit, spec) | {"units": units(fit, spec)}, tables)
 

@@ -3,8 +3,17 @@
 import numpy as np
 import pytest
 
-from irt_stan.estimation.fitting import faster_engine
+from irt_stan.estimation import fitting
+from irt_stan.estimation.sketch import sketch
 from tests.problems import simulate
+
+
+def faster_engine(problem):
+    return fitting.faster_engine(problem, sketch(problem))
+
+
+def test_a_large_benchmark_of_passes_and_failures_goes_to_the_joint_engines_kernel():
+    assert faster_engine(simulate(("2pl",), persons=130, alone=500).problem()) == "joint"
 
 
 @pytest.mark.parametrize("family", ["rasch", "inflated beta", "censored lognormal", "poisson"])

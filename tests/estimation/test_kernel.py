@@ -7,7 +7,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from irt_stan.estimation.item_data import item_data
-from irt_stan.estimation.marginal import flattened, marginal_data, unflattened
+from irt_stan.estimation.marginal import flattened, unflattened
+from irt_stan.estimation.marginal_data import marginal_data
 from irt_stan.estimation.sketch import sketch
 from irt_stan.estimation.stan import running
 from irt_stan.model.cells import build_cells

@@ -8,7 +8,7 @@ from scipy.stats import norm
 
 from irt_stan.estimation.item_data import item_data, values_without_priors
 from irt_stan.estimation.joint import joint_data, program_for
-from irt_stan.estimation.marginal import marginal_data
+from irt_stan.estimation.marginal_data import marginal_data
 from irt_stan.estimation.sketch import sketch
 from irt_stan.estimation.stan import running
 from irt_stan.model.cells import build_cells
@@ -134,6 +134,19 @@ def test_named_program_matches_mixed(name, structure):
     point = random_point(data, np.random.default_rng(1))
     (named,), (mixed,) = (log_densities(p, data, point) for p in (program_for(problem), "mixed"))
     assert_allclose(np.append(*named), np.append(*mixed), rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize("build", ["portable", "avx2", "fastest"])
+@pytest.mark.parametrize("scale", [0.5, 40], ids=["near", "far out"])
+def test_every_build_of_the_binary_kernel_matches_plain_stan(build, scale, monkeypatch):
+    monkeypatch.setenv("IRT_STAN_KERNEL", build)
+    problem = simulate(("2pl", "rasch"), persons=97, testlet_sd=(0.5,)).problem()
+    data, rng = joint_data(problem, sketch(problem)), np.random.default_rng(1)
+    point = random_point(data, rng)
+    point["theta_raw"] = scale * point["theta_raw"]
+    (kernel,), (plain,) = (log_densities(name, data, point) for name in ("rasch", "mixed"))
+    # Beyond log odds of 20, Stan itself rounds the tails.
+    assert_allclose(np.append(*kernel), np.append(*plain), rtol=1e-9, atol=1e-6)
 
 
 @pytest.mark.parametrize(

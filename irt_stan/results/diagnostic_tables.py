@@ -11,7 +11,7 @@ from irt_stan.results.ids import person_ids, with_given
 from irt_stan.spec.fit import RunSpec
 
 
-def fit_tables(
+def diagnostic_tables(
     prepared: Prepared, fit: Fit, spec: RunSpec, about_data: Finding
 ) -> dict[str, pd.DataFrame]:
     log.info("Checking how well the model fits")

@@ -1,0 +1,52 @@
+"""The manual's commands as a reader would paste them, and its links."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from irt_stan import Run
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def follow(page, folder):
+    blocks = re.findall(r"^```sh\n(.*?)^```", (ROOT / "docs" / page).read_text(), re.M | re.S)
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    command = ["bash", "-ec", "".join(blocks)]
+    subprocess.run(command, cwd=folder, env=os.environ | {"PATH": path}, check=True)
+
+
+def test_the_walk_through_for_analysts(tmp_path):
+    follow("for-analysts.md", tmp_path)
+    simple, testlets = Run(tmp_path / "simple"), Run(tmp_path / "testlets")
+    assert "local independence" in set(simple.summary["concerns"]) - {*testlets.summary["concerns"]}
+    assert simple.persons["sd"].mean() < testlets.persons["sd"].mean()
+    assert Run(tmp_path / "which").report_path.exists()
+    ada, ben = pd.read_csv(tmp_path / "scores.csv")["theta"]
+    assert ada > ben
+    assert "P001" not in testlets.report_path.read_text()
+
+
+def test_the_walk_through_for_benchmarks(tmp_path):
+    follow("for-benchmarks.md", tmp_path)
+    first = Run(tmp_path / "ranking").tables["leaderboard"].set_index("person").loc["P1"]
+    new = pd.read_csv(tmp_path / "new-score.csv").iloc[0]
+    assert new["n_responses"] == 20
+    assert new["lower"] < first["theta"] < new["upper"]
+    assert new["sd"] > first["sd"]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.M)
+            assert anchor in {re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings}
