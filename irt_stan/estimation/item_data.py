@@ -168,7 +168,9 @@ def values_without_priors(data: StanData, raw: dict[str, Floats]) -> Draws:
     log_ratio = data["theta_sd_scale"] * coordinates("theta_sd").sum(axis=1, keepdims=True)
     logit_theta_sd = data["theta_sd_guess"] * np.exp(log_ratio)
     unit = unit_guess(data) * (np.exp(log_ratio) if data["standard_theta_sd"] else 1)
-    origin = data["origin_guess"] + data["origin_scale"] * coordinates("origin")
+    origin = data["origin_guess"] + data["origin_scale"] * coordinates("origin").sum(
+        axis=1, keepdims=True
+    )
     coefficient = (
         data["coefficient_guess"] + coordinates("coefficient") @ data["coefficient_scale"].T
     )
@@ -178,7 +180,7 @@ def values_without_priors(data: StanData, raw: dict[str, Floats]) -> Draws:
     a = np.insert(slope, 0, 1, axis=1)[:, data["slope_index"] - 1]
     offset = coordinates("difficulty") / np.sqrt(data["pivot_eta_information"])
     difficulty = data["pivot"] + (offset - data["pivot_eta_guess"]) / a
-    difficulty[:, np.array(data["anchor"], dtype=int) - 1] -= origin.sum(axis=1, keepdims=True)
+    difficulty[:, np.array(data["anchor"], dtype=int) - 1] -= origin
     level = data["level_guess"] + data["level_scale"] * coordinates("level")
     boundary = data["boundary_guess"] + data["boundary_scale"] * coordinates("boundary")
     gaps = np.flatnonzero(data["boundary_is_gap"])

@@ -84,7 +84,7 @@ def coverage(design, truth, replicates):
     for seed in range(replicates):
         score, test, _ = draw(design, rng)
         seeded, ids = spec.model_copy(update={"seed": seed}), ["pupil", "term"]
-        cohort = Cohort(seeded, ["a", "b"], ids, facts, score, *[None] * 6)
+        cohort = Cohort(seeded, ["a", "b"], ids, facts, score, None, [], pupil, *[None] * 3)
         bootstrap = bootstrap_for(cohort)
         row = _validation(cohort, bootstrap, group, outside, test)[1]
         row |= _screening(cohort, bootstrap, group, outside.risk, test)[0][1]

@@ -34,7 +34,9 @@ def evidence_of(table, items, theta, difficulty, **more):
     spec, prepared = read(table, items, fit={"method": "hmc"})
     values = dict.fromkeys(Parameters._fields, ()) | more | {"difficulty": difficulty}
     values = {name: np.array(value, dtype=float) for name, value in values.items()}
-    state = State(Parameters(**values | {"theta_sd": 1.0}), np.array(theta, float), np.empty(0))
+    state = State(
+        Parameters(**values | {"theta_sd": 1.0, "shift": 0.0}), np.array(theta, float), np.empty(0)
+    )
     return evidence_at(prepared.problem, state, state, spec.diagnostics, seed=1)
 
 

@@ -60,7 +60,7 @@ def test_scores_from_1_percentages_missing_codes_and_reversed_items_have_setting
 
     shares = table_of("logit_normal")
     percent = shares.eval("response = 100 * response")
-    with refused("row 2", "'i0000'", "`scale`"):
+    with refused("row 2", "'i0000'", "`scale = [0, 100]`"):
         fitted(percent, "logit_normal")
     found = fitted(percent, "logit_normal", scale=[0, 100]).persons["theta"]
     assert_allclose(found, fitted(shares, "logit_normal").persons["theta"], atol=1e-4)

@@ -19,7 +19,14 @@ import irt_stan
 from irt_stan.cli import main
 from tests.problems import QUICK, fit_without_report, simulate
 
-COMMAND = [sys.executable, "-c", "import sys, irt_stan.cli; sys.exit(irt_stan.cli.main())"]
+# Tests that run in the background, or under nohup, inherit these two signals as ignored.
+_AS_IN_A_TERMINAL = """
+import signal, sys, irt_stan.cli
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
+sys.exit(irt_stan.cli.main())
+"""
+COMMAND = [sys.executable, "-c", _AS_IN_A_TERMINAL]
 ENDLESS = "method = 'hmc'\nwarmup = 100000000\nchains = 2"
 
 
@@ -93,7 +100,7 @@ def test_a_signal_while_sampling(folder, finished, fault):
     with started("run", folder) as command:
         eventually(lambda: processes_in(folder.parent / "tmp", "method=sample"))
         command.send_signal(fault)
-        said = command.communicate()[1]
+        said = command.communicate(timeout=300)[1]
     assert "Traceback" not in said
     assert ("Interrupted" in said) == (fault == signal.SIGINT)
     assert_unharmed(folder, finished)
@@ -130,7 +137,7 @@ def test_a_disk_with_no_room(folder, finished, most_bytes):
         resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes, most_bytes))
 
     with started("run", folder, "--force", preexec_fn=limit) as command:
-        said = command.communicate()[1]
+        said = command.communicate(timeout=300)[1]
     assert command.returncode == 1
     assert "The disk is full" in said
     assert "Traceback" not in said
@@ -174,36 +181,38 @@ def slow_cmdstan(tmp_path, monkeypatch):
 
 def compiled():
     return [
-        path.read_text() for path in Path(os.environ["IRT_STAN_CACHE"]).glob("programs/*/rasch")
+        path.read_text() for path in Path(os.environ["IRT_STAN_CACHE"]).glob("programs/*/poisson")
     ]
 
 
 def test_two_processes_on_one_cache_compile_once(slow_cmdstan):
-    with started("setup", "rasch") as first, started("setup", "rasch") as second:
+    with started("setup", "poisson") as first, started("setup", "poisson") as second:
         eventually((slow_cmdstan / "builds").exists)
         time.sleep(1)
         (slow_cmdstan / "hold").unlink()
-        assert (first.wait(), second.wait()) == (0, 0)
+        for command in (first, second):
+            said = command.communicate(timeout=60)[1]
+            assert command.returncode == 0, said
     assert len((slow_cmdstan / "builds").read_text().splitlines()) == 1
     assert compiled() == ["whole\n"]
 
 
 @pytest.mark.parametrize("fault", [signal.SIGTERM, signal.SIGKILL], ids=repr)
 def test_a_killed_compile_leaves_no_compiler_and_no_half_program(slow_cmdstan, fault):
-    with started("setup", "rasch") as command:
+    with started("setup", "poisson") as command:
         eventually((slow_cmdstan / "builds").exists)
         command.send_signal(fault)
         command.wait(60)
     eventually(lambda: not processes_in(os.environ["IRT_STAN_CACHE"]))
     assert compiled() == []
     (slow_cmdstan / "hold").unlink()
-    irt_stan.setup("rasch")
+    irt_stan.setup("poisson")
     assert compiled() == ["whole\n"]
 
 
 def test_a_missing_compiler_is_named_with_the_remedy(slow_cmdstan, monkeypatch, capsys):
     monkeypatch.setenv("CXX", "no-such-c++")
-    assert main(["setup", "rasch"]) == 1
+    assert main(["setup", "poisson"]) == 1
     assert "needs no-such-c++, which is not installed. Install it" in capsys.readouterr().err
 
 
@@ -211,6 +220,6 @@ def test_a_failed_download_gives_the_remedy_and_is_tried_again(tmp_path, monkeyp
     monkeypatch.setenv("IRT_STAN_CACHE", str(tmp_path))
     monkeypatch.delenv("CMDSTAN", raising=False)
     with mock.patch("rattler.solve", side_effect=ConnectionError("no route")) as solve:
-        assert [main(["setup", "rasch"]) for _ in range(2)] == [1, 1]
+        assert [main(["setup", "poisson"]) for _ in range(2)] == [1, 1]
     assert solve.call_count == 2
     assert "no route\nCheck the connection and try again, or set CMDSTAN" in capsys.readouterr().err
