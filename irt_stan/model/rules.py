@@ -71,8 +71,8 @@ def code_responses(
         coded = _scored(scaled, rule)
         if not (supported := likelihood.supports(coded)).all():
             shifted = f", less {rule.lowest}," if rule.lowest else ""
-            need = f"under {rule.family}{shifted} {likelihood.describe_support()}"
-            raise _refusal(responses, rows[~supported], need)
+            subject = f"Under {rule.family} it{shifted}"
+            raise _refusal(responses, rows[~supported], likelihood.describe_support(), subject)
         value[rows] = likelihood.clipped(coded)
         clipped[rows] = value[rows] != coded
     companions = {name: _companion(responses, likelihoods, name) for name in _COMPANIONS}
@@ -175,12 +175,12 @@ def _highest_scores(responses: Responses, rules: Sequence[ItemRule], rule_of_ite
     return highest
 
 
-def _refusal(responses: Responses, bad: Ints, need: str) -> InputError:
+def _refusal(responses: Responses, bad: Ints, need: str, subject: str = "It") -> InputError:
     first = responses.rows.iloc[bad].nsmallest(1, "row").iloc[0]
     others = f" ({len(bad) - 1:,} more rows are like it)" if len(bad) > 1 else ""
     column = f", column {responses.spec.response!r}" if responses.is_long else ""
     return InputError(
         f"{responses.source}, row {first['row']:.0f}{column}: item "
         f"{responses.items.index[int(first['item'])]!r} has {first['response']:.15g}{others}. "
-        f"It must be {need}. If it stands for no response, list it in `missing`."
+        f"{subject} must be {need}. If it stands for no response, list it in `missing`."
     )
