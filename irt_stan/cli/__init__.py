@@ -10,6 +10,7 @@ from typing import Any
 import irt_stan
 from irt_stan.cli import flags
 from irt_stan.errors import InputError, IrtStanError, from_the_system
+from irt_stan.words import counted
 
 DONE, FAILED, BAD_INPUT, NOT_CONVERGED = 0, 1, 2, 3
 
@@ -63,7 +64,7 @@ def _shorten(out: str, **options: Any) -> int:
 def _score(**options: Any) -> None:
     table = irt_stan.score(**options)
     if "out" in options:
-        print(f"Scored {table['theta'].count():,} persons: {options['out']}")
+        print(f"Scored {counted(int(table['theta'].count()), 'person')}: {options['out']}")
     else:
         print(table.to_string(index=False, float_format="{:.3f}".format, na_rep=""))
 
