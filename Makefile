@@ -74,7 +74,7 @@ bench: env
 	$(BIN)/python -m benchmarks
 
 bench-long: env
-	$(BIN)/python -m benchmarks textbook bfactor
+	$(BIN)/python -m benchmarks textbook bfactor --out benchmarks/out
 
 bench-shapes: env
 	$(BIN)/python -m benchmarks.shapes

@@ -1,6 +1,5 @@
 """The full-size battery by `hmc`, against a textbook Stan model and at ten times the size."""
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,8 +11,10 @@ from benchmarks.measure import measure_run, summary_of, table_of
 from benchmarks.peers import textbook
 from benchmarks.simulator import Battery, simulate
 from irt_stan.convergence.mixing import mixing
+from irt_stan.threads import cores
 
 PERSONS = 5065
+_CHAINS = 4
 _SPEC = """\
 [data]
 path = "responses.csv"
@@ -63,14 +64,14 @@ def at_ten_times(folder: Path) -> Iterator[Figure]:
 
 
 def against_textbook(folder: Path) -> Iterator[Figure]:
-    """The textbook model runs one chain, and is credited with another for every further core."""
+    """The textbook model runs one chain, and is credited with one for each core that we use."""
     theirs, draws = textbook.sample_in_full(write_battery(folder).responses, folder)
     theta = draws.filter(like="theta_z").mul(draws["theta_sd"], axis=0)
     shift = theta.mean(axis=1)
     difficulty = draws.filter(like="difficulty").sub(shift, axis=0)
     judged = [theta.sub(shift, axis=0), difficulty, draws.filter(regex="_sd|sigma")]
     their_ess = mixing(np.hstack(judged)[None]).ess_bulk.min()
-    their_rate = their_ess / theirs.cpu_seconds * (os.cpu_count() or 1)
+    their_rate = their_ess / theirs.cpu_seconds * min(cores(), _CHAINS)
 
     ours, our_ess = measure_run(folder), summary_of(folder)["min_ess_bulk"]
     yield Figure(f"ours {ours}, smallest bulk ESS {our_ess:.0f}")

@@ -1,4 +1,4 @@
-"""Six correlated factors by `mml`, against mirt's MH-RM. Times are CPU seconds."""
+"""Six correlated factors by `mml`, against mirt's MH-RM. Times are CPU seconds of one thread."""
 
 import time
 from collections.abc import Iterator
@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scipy.special import expit
+from threadpoolctl import threadpool_limits
 
 from benchmarks.figures import Figure, at_least, at_most
 from benchmarks.measure import measure, measure_run
@@ -58,13 +59,14 @@ def against_mhrm(folder: Path) -> Iterator[Figure]:
     for standard_errors in (True, False):
         started = time.process_time()
         problem = prepare(load_responses(SPEC.data, folder), SPEC).problem
-        fit = maximise_likelihood(problem, SPEC.fit, standard_errors)
+        with threadpool_limits(1):
+            fit = maximise_likelihood(problem, SPEC.fit, standard_errors)
         seconds[standard_errors] = time.process_time() - started
     best = point_estimate(fit.estimates)
     covariance = problem.factors.matrix(best.correlation) * np.outer(*[best.factor_sd] * 2)
     ours = scored(problem, best, covariance)
 
-    peak = measure([*in_r("mirt_factors.R"), folder]).peak
+    peak = measure(["env", "OMP_NUM_THREADS=1", *in_r("mirt_factors.R"), folder]).peak
     peer = pd.read_csv(folder / "mirt.csv").iloc[0]
     found = best._replace(difficulty=np.loadtxt(folder / "difficulty.txt"))
     lower = np.triu(np.nan_to_num(np.genfromtxt(folder / "covariance.txt")))

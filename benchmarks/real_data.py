@@ -65,7 +65,8 @@ def swebench(folder: Path) -> Iterator[Figure]:
     shift = peer["theta"].mean(axis=2, keepdims=True)
     theta, sds = peer["theta"] - shift, np.dstack([peer["difficulty_sd"], peer["slope_sd"]])
     judged = np.dstack([theta, peer["difficulty"] - shift, peer["slope"], sds])
-    their_ess = mixing(judged).ess_bulk.min()
+    theirs = mixing(judged)
+    their_ess = theirs.ess_bulk.min()
 
     ours, summary = measure_run(folder), summary_of(folder)
     seconds, our_ess = ours.seconds - ours.seconds_after_fit, summary["min_ess_bulk"]
@@ -74,7 +75,8 @@ def swebench(folder: Path) -> Iterator[Figure]:
         summary["converged"],
     )
     yield Figure(
-        f"NumPyro {peer['version']} {peer['seconds']:.1f} s, {peak:.2f} GB, ESS {their_ess:.0f}"
+        f"NumPyro {peer['version']} {peer['seconds']:.1f} s, {peak:.2f} GB, ESS {their_ess:.0f}, "
+        f"R-hat up to {theirs.rhat.max():.2f}"
     )
     yield at_least("times the ESS per second", our_ess / seconds / (their_ess / peer["seconds"]), 5)
     persons = table_of(folder, "persons").loc[scores.index]

@@ -31,5 +31,5 @@ def against_bfactor(folder: Path) -> Iterator[Figure]:
     yield at_least("times as fast", theirs.cpu_seconds / ours.seconds, 100, ",.0f")
     items = table_of(folder, "items").query("family == 'rasch'")
     difficulty = -pd.read_csv(folder / "mirt_items.csv", index_col=0)["d"]
-    apart = (items["difficulty"] - difficulty) / items["difficulty_sd"]
+    apart = (items["difficulty"] - difficulty) / items["sd"]
     yield at_most("difficulties differ, in standard errors", root_mean_square(apart), 0.5)

@@ -48,20 +48,18 @@ def dimensionality(evidence: Evidence) -> Diagnosis:
 
     residual = single_trait_residuals(evidence, evidence.observed)
     rng = evidence.rng(_CHECK)
-    each, size = range(settings.simulations), len(residual)
+    permuted = (_permuted(evidence, residual, rng) for _ in range(settings.simulations))
+    simulated = (_simulated(evidence, rng) for _ in range(settings.simulations))
+
+    def refitted(responses: Observed) -> Floats:
+        return correlations.eigenvalues(single_trait_residuals(evidence, responses))
+
     floors = {
-        "permuted_floor": in_threads(
-            correlations.eigenvalues, (_permuted(evidence, residual, rng) for _ in each), size
-        ),
-        "simulated_floor": in_threads(
-            lambda responses: correlations.eigenvalues(single_trait_residuals(evidence, responses)),
-            (_simulated(evidence, rng) for _ in each),
-            size,
-        ),
+        "permuted_floor": list(in_threads(correlations.eigenvalues, permuted, len(residual))),
+        "simulated_floor": list(in_threads(refitted, simulated, len(residual))),
     }
     table = pd.DataFrame({"eigenvalue": correlations.eigenvalues(residual)})
-    for name, cases in floors.items():
-        values = list(cases)
+    for name, values in floors.items():
         # This definition is exceeded at just the stated rate, however few the simulations.
         table[name] = np.percentile(values, settings.floor_percentile, axis=0, method="weibull")
     table.insert(0, "number", np.arange(1, len(table) + 1))

@@ -27,6 +27,7 @@ _FULL_WARMUP = 200
 # Beyond this, Stan's factorising of a dense metric at every draw costs more than the metric saves.
 _MOST_DENSE_PARAMETERS = 2500
 _LEAST_CURVATURE = 0.02
+_LEAST_SHARE = 1e-5
 _SDS_COVERED = 2.5
 # The grid is checked at the steepest of thousands of draws, which is about this far out.
 _STEEPNESS_SDS_COVERED = 3.5
@@ -68,7 +69,10 @@ def _start(engine: Marginal, mode: Mode, settings: FitSettings) -> tuple[dict[st
         sds = np.flatnonzero(names == "testlet_sd_raw")
         curvature[sds, sds] = np.maximum(curvature[sds, sds], _wall_curvature(engine))
         strength, directions = np.linalg.eigh(curvature)
-        root = directions / np.sqrt(np.maximum(np.abs(strength), _LEAST_CURVATURE))
+        # Precise items can all shift together with little curvature, and that much is real.
+        elsewhere = np.sum(directions[names != "difficulty_raw"] ** 2, axis=0)
+        least = _LEAST_CURVATURE * np.maximum(elsewhere, _LEAST_SHARE)
+        root = directions / np.sqrt(np.maximum(np.abs(strength), least))
         covariance = root @ root.T
         warmup = settings.warmup or _STEP_SIZE_WARMUP
         options = {

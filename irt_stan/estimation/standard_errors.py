@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from irt_stan.arrays import Floats
+from irt_stan.arrays import Floats, Mask
 from irt_stan.model.estimate import Estimate, tails
 from irt_stan.model.fit import Draws
 from irt_stan.spec.fit import FitSettings
 
 _FLAT = 1e-4  # curvature, in coordinates where a well-determined parameter has about 1
 _DELTA = 1e-6
+_LARGEST_SHIFT_ERROR = 0.5
 _POSITIVE = ("slope", "dispersion", "theta_sd", "factor_sd")  # intervals are symmetric on the log
 _LIMITS = {"testlet_sd": (0, np.inf), "explained_sd": (0, np.inf), "correlation": (-1, 1)}
 _WIDEST_LOG_INTERVAL = 10.0
@@ -41,10 +42,15 @@ def wald(
         unknown = {n: Estimate(v[0], *np.full((3, v.shape[1]), np.nan)) for n, v in best.items()}
         return Wald(unknown, best, np.eye(size), {name: v[:0] for name, v in best.items()})
     strength, directions = np.linalg.eigh(np.nan_to_num(curvature))
-    root = directions / np.sqrt(np.maximum(strength, _FLAT))
-    changes = {
-        name: (moved - best[name]) / _DELTA for name, moved in values_at(_DELTA * root.T).items()
-    }
+
+    def changes_along(columns: Floats) -> Draws:
+        moved = values_at(_DELTA * columns.T)
+        return {name: (moved[name] - best[name]) / _DELTA for name in moved}
+
+    if (flat := strength < _FLAT).any():
+        flat &= ~_is_sound_shift(strength, changes_along(directions))
+    root = directions / np.sqrt(np.where(flat, _FLAT, strength))
+    changes = changes_along(root)
     estimates = {
         name: _estimate(name, best[name][0], np.linalg.norm(change, axis=0), settings.interval)
         for name, change in changes.items()
@@ -52,9 +58,15 @@ def wald(
     noise = np.random.default_rng(settings.seed).normal(size=(settings.draws, size))
     with np.errstate(all="ignore"):  # along a flat direction, which the verdict reports
         draws = values_at(noise @ root.T)
-    return Wald(
-        estimates, draws, root, {name: own[strength < _FLAT] for name, own in changes.items()}
-    )
+    return Wald(estimates, draws, root, {name: own[flat] for name, own in changes.items()})
+
+
+def _is_sound_shift(strength: Floats, changes: Draws) -> Mask:
+    """Very precise items, shifted together, have little curvature and yet a small error."""
+    moves = {name: np.abs(own).max(axis=1, initial=0) for name, own in changes.items()}
+    largest = np.max(list(moves.values()), axis=0)
+    is_shift = moves["difficulty"] > np.maximum(largest / 2, _DELTA)
+    return is_shift & (strength > (largest / _LARGEST_SHIFT_ERROR) ** 2)
 
 
 def _estimate(block: str, value: Floats, error: Floats, interval: float) -> Estimate:

@@ -4,6 +4,8 @@ import time
 from importlib import import_module
 from pathlib import Path
 
+from threadpoolctl import threadpool_limits
+
 from irt_stan.progress import log
 from irt_stan.spec.section import Spec
 from irt_stan.store.folder import FORMAT_VERSION, Json, staging, write_json
@@ -15,7 +17,9 @@ from irt_stan.workflow.kinds import Product
 
 def execute(folder: Path, spec: Spec, hashes: Json) -> None:
     started = time.monotonic()
-    product: Product = import_module(f"irt_stan.workflow.kinds.{spec.kind}").carry_out(folder, spec)
+    kind = import_module(f"irt_stan.workflow.kinds.{spec.kind}")
+    with threadpool_limits(1):  # so that sums add up in one order, however many cores there are
+        product: Product = kind.carry_out(folder, spec)
     heading = {
         "format_version": FORMAT_VERSION,
         "kind": spec.kind,

@@ -178,3 +178,16 @@ def test_a_reversed_item_under_2pl_is_reported():
     verdict = fitted(simulated.with_rows(rows).problem("mml")).verdict
     assert not verdict.converged
     assert "i0003" in verdict.failures[0]
+
+
+@pytest.mark.parametrize(("method", "sigma"), [("mml", 0.03), ("mml", 0.005), ("hmc", 0.03)])
+def test_very_precise_testlets_have_the_errors_that_their_effects_imply(method, sigma):
+    design = {"persons": 200, "alone": 0, "per_testlet": 8, "missing": 0, "sigma": sigma}
+    problem = simulate(("lognormal",), testlet_sd=(0.6, 0.8, 0.5), **design).problem(method)
+    fit = fitted(problem, engine="marginal")
+    assert fit.verdict.failures == []
+    # Under hmc, difficulties are relative to the persons' mean, so compare two testlets.
+    difficulty, sds = fit.draws["difficulty"], fit.estimates["testlet_sd"].mean
+    first, second = (np.argmax(problem.structure.of_item == number) for number in (0, 1))
+    apart = difficulty[..., first] - difficulty[..., second]
+    assert_allclose(apart.std(), np.hypot(*sds[:2]) / 200**0.5, rtol=0.12)
