@@ -25,28 +25,38 @@ if platform.machine() == "x86_64":
     _KERNEL_BUILDS |= {"avx2": "-mavx2 -mfma", "avx512": "-mavx512f -mfma"}
 _KERNEL_FLAGS = "-std=c++17 -O3 -fPIC -ffp-contract=fast"
 _MOST_COMPILERS = 4  # each takes up to 3 GB
+_FEWEST_TO_SHARE_HEADER = 5  # precompiling it takes as long as reading it twice
 
 
-def executable(program: str) -> Path:
+def executable(program: str, header: Path | None = None) -> Path:
     """The compiled program, which is built now if this is its first use."""
     toolchain = find_toolchain()
-    recipe = (toolchain.cmdstan, toolchain.compiler, _KERNEL_BUILDS, _KERNEL_FLAGS)
-    key = hashlib.sha256(f"{source_hash(program)}{recipe}".encode()).hexdigest()[:16]
-    folder = cache_folder() / "programs" / f"{program}-{key}"
-    target = folder / program
+    target = _target(program, toolchain)
+    folder = target.parent
     if not target.exists():
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / "lock"):
             if not target.exists():
                 log.info("Compiling %s.stan, once; this takes a few minutes", program)
                 with watched_folder(folder) as scratch:
-                    _build(program, toolchain, scratch).replace(target)
+                    _build(program, toolchain, scratch, header).replace(target)
     return target
 
 
 def executables(programs: Sequence[str]) -> list[Path]:
-    with ThreadPoolExecutor(min(cores(), _MOST_COMPILERS)) as pool:
-        builds = [pool.submit(executable, name) for name in programs]
+    toolchain = find_toolchain()
+    missing = [name for name in programs if not _target(name, toolchain).exists()]
+    (cache_folder() / "programs").mkdir(exist_ok=True)
+    with (
+        watched_folder(cache_folder() / "programs") as scratch,
+        ThreadPoolExecutor(min(cores(), _MOST_COMPILERS)) as pool,
+    ):
+        header = scratch / "model_header.hpp"
+        header.write_text("#include <stan/model/model_header.hpp>\n", encoding="utf-8")
+        if len(missing) >= _FEWEST_TO_SHARE_HEADER:
+            # Nothing waits for it: a build that finds it unfinished, or failed, reads the text.
+            pool.submit(_precompile, header, toolchain)
+        builds = [pool.submit(executable, name, header) for name in programs]
         try:
             return [build.result() for build in builds]
         except KeyboardInterrupt:
@@ -57,13 +67,32 @@ def executables(programs: Sequence[str]) -> list[Path]:
             raise
 
 
-def _build(program: str, toolchain: Toolchain, folder: Path) -> Path:
+def _optimisation() -> str:
+    return "1" if os.environ.get("IRT_STAN_QUICK_BUILD") == "1" else "3"
+
+
+def _target(program: str, toolchain: Toolchain) -> Path:
+    recipe = (toolchain.cmdstan, toolchain.compiler, _optimisation(), _KERNEL_BUILDS, _KERNEL_FLAGS)
+    key = hashlib.sha256(f"{source_hash(program)}{recipe}".encode()).hexdigest()[:16]
+    return cache_folder() / "programs" / f"{program}-{key}" / program
+
+
+def _precompile(header: Path, toolchain: Toolchain) -> None:
+    unfinished = header.with_name("unfinished.gch")
+    make = ["make", "-C", str(toolchain.cmdstan), f"PRECOMPILED_MODEL_HEADER={unfinished}"]
+    _call([*make, str(unfinished)], toolchain, {})
+    unfinished.rename(f"{header}.gch")
+
+
+def _build(program: str, toolchain: Toolchain, folder: Path, header: Path | None) -> Path:
     require_build_tools(toolchain)
     for name in files_of(program):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(STAN_FOLDER / name, folder / name)
 
     variables = {"STANCFLAGS": f"--include-paths={folder} --filename-in-msg={program}.stan"}
+    if header:
+        variables["CXXFLAGS_PROGRAM"] = f"-include {header}"
     if has_kernel(program):
         variables["STANCFLAGS"] += " --allow-undefined"
         variables["USER_HEADER"] = str(folder / "kernel" / f"{program}_binding.hpp")
@@ -86,7 +115,11 @@ def _build_kernels(toolchain: Toolchain, source: Path) -> list[str]:
 def _call(command: list[str], toolchain: Toolchain, variables: dict[str, str]) -> None:
     # The settings of a `make` that called us are not meant for CmdStan's.
     inherited = {name: value for name, value in os.environ.items() if name != "MAKEFLAGS"}
-    tools = {"PATH": toolchain.search_path, "CXX": " ".join(toolchain.compiler)}
+    tools = {
+        "PATH": toolchain.search_path,
+        "CXX": " ".join(toolchain.compiler),
+        "O": _optimisation(),
+    }
     done = subprocess.run(
         command, env=inherited | tools | variables, capture_output=True, text=True, check=False
     )
