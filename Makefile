@@ -4,12 +4,13 @@ BIN := .venv/bin
 UV := .tools/bin/uv
 RUNS := $(patsubst runs/%/run.toml,%,$(wildcard runs/*/run.toml))
 
-.PHONY: help env test test-install lint lock bench bench-long bench-shapes calibrate reports $(RUNS)
+.PHONY: help env test test-all test-install lint lock bench bench-long bench-shapes calibrate reports $(RUNS)
 .DELETE_ON_ERROR:
 
 help:
 	@echo "make demo      simulate a small battery, fit it, and say where the report is"
 	@echo "make test      run the tests, real Stan fits among them"
+	@echo "make test-all  run the slow tests as well"
 	@echo "make test-install  install a wheel in a clean environment, and fit with it"
 	@echo "make lint      check style, types and layers"
 	@echo "make NAME      carry out runs/NAME, one of: $(RUNS)"
@@ -57,9 +58,10 @@ lock: | $(BIN)/python $(UV)
 	$(UV) pip compile --quiet --python $(BIN)/python --universal --python-version 3.12 \
 		--no-annotate --custom-compile-command "make lock" --group dev pyproject.toml -o requirements.lock
 
-test: env
+test-all: SLOW := --slow
+test test-all: env
 	$(BIN)/irt-stan setup
-	$(BIN)/python -m pytest -n 2 --dist loadfile
+	$(BIN)/python -m pytest -n 2 --dist loadfile $(SLOW)
 
 test-install: env
 	tests/install.sh $(abspath $(UV)) $(abspath $(BIN)/python)

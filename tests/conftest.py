@@ -3,6 +3,21 @@ from pathlib import Path
 import pytest
 
 
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="run the tests marked slow as well")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--slow"):
+        config.hook.pytest_deselected(items=[item for item in items if is_slow(item)])
+        items[:] = [item for item in items if not is_slow(item)]
+
+
+def is_slow(item):
+    mark = item.get_closest_marker("slow")
+    return mark and not any(item.name.endswith(f"[{case}]") for case in mark.kwargs.get("but", []))
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     """Real data sets with reference fits, which their licences keep out of the repository."""

@@ -9,6 +9,6 @@ unset PYTHONPATH
 "$uv" venv --quiet --python "$python" env
 "$uv" pip install --quiet --python env/bin/python ./*.whl
 env/bin/irt-stan simulate --family rasch --persons 200 --out run
-env/bin/irt-stan run run
-grep -q '"converged": true' run/out/summary.json
-test -s run/out/report.html
+env/bin/irt-stan fit run/responses.csv --family rasch --method mml --out fit
+grep -q '"converged": true' fit/out/summary.json
+test -s fit/out/report.html

@@ -35,6 +35,7 @@ def test_fit_writes_its_flags_to_run_toml_and_carries_it_out(data, capsys):
     assert {"not", "converged"} <= set(capsys.readouterr().out.split())
 
 
+@pytest.mark.slow
 def test_too_few_draws_end_in_status_3_with_everything_written_and_marked(data, capsys):
     flags = "--family logit_normal --draws 20 --max-draws 20 --out x"
     assert main(["fit", data, *flags.split()]) == 3
@@ -70,6 +71,7 @@ def test_check_takes_a_file_or_a_run(data, capsys):
     assert "1,350  used" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("interrupt", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_stops_stan_and_writes_nothing(data, interrupt):
     flags = f"fit {data} --family logit_normal --draws 1000000 --out x".split()

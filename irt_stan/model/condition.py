@@ -22,6 +22,7 @@ from irt_stan.progress import Meter
 from irt_stan.threads import in_threads
 
 _DRAWS_PER_TASK = 25
+_FEWEST_VALUES_FOR_THREADS = 100_000  # on smaller arrays they only queue for the interpreter
 _LEAST_THINNING = 3
 _CELLS_PER_THINNING = 200
 _JITTER = 0.5  # in grid steps: just enough to leave no trace of the nodes
@@ -102,7 +103,10 @@ def condition(
     meter = Meter("drawing persons", len(parameters))
     tasks = range(0, len(parameters), _DRAWS_PER_TASK)
     sums: list[Floats] = [np.zeros(())] * len(_Sums._fields)
-    for first, part in zip(tasks, in_threads(work, tasks), strict=True):
+    large = (
+        max(quadrature.cells.patterns.nnz, len(share)) * len(theta) >= _FEWEST_VALUES_FOR_THREADS
+    )
+    for first, part in zip(tasks, (in_threads if large else map)(work, tasks), strict=True):
         sums = [total + more / len(parameters) for total, more in zip(sums, part, strict=True)]
         meter.update(first + _DRAWS_PER_TASK)
 

@@ -84,6 +84,7 @@ def test_bic_is_the_runs_own_and_picks_the_true_structure(single, testlet):
     assert verdict(single, single)["verdict"] == "cannot tell"
 
 
+@pytest.mark.slow
 def test_two_densities_of_the_same_responses_are_compared(responses, single):
     assert verdict(single, fitted(responses, "beta"))["criterion"] == "BIC"
 
@@ -97,6 +98,7 @@ def test_loo_picks_the_true_structure(responses, sampled, testlet):
     assert cost == pytest.approx(testlet.summary["n_parameters"], rel=0.5)
 
 
+@pytest.mark.slow
 def test_too_few_draws_give_no_verdict(responses, sampled):
     brief = fitted(responses, "logit_normal", **SHORT | {"draws": 20, "max_draws": 20})
     row = verdict(sampled, brief)
@@ -109,18 +111,21 @@ def assert_refused(reference, other, reason):
     assert reason in row["note"]
 
 
+@pytest.mark.slow
 def test_cut_scores_are_refused_against_continuous_ones_and_other_cuts(responses, single):
     cut, other = (fitted(responses, "pcm", cuts=[low, 0.7]) for low in (0.3, 0.4))
     assert_refused(cut, single, "cut against continuous")
     assert_refused(cut, other, "coded differently")
 
 
+@pytest.mark.slow
 def test_other_rows_other_methods_and_plain_scores_are_refused(responses, single, sampled):
     assert_refused(single, fitted(responses[1:], "logit_normal"), "(1,080 and 1,079)")
     assert_refused(single, sampled, "by hmc and mml")
     assert_refused(single, single.persons, "Scores alone")
 
 
+@pytest.mark.slow
 def test_responses_that_changed_or_went_after_the_fit_are_refused(responses, single, tmp_path):
     responses.to_csv(path := tmp_path / "responses.csv", index=False)
     run = fitted(path, "logit_normal", tmp_path / "run")

@@ -98,6 +98,7 @@ def truth():
     return true_differences()
 
 
+@pytest.mark.slow(but=["50 pupils"])
 @pytest.mark.parametrize("name", DESIGNS)
 def test_intervals_cover_the_true_difference_at_about_their_rate(name, truth):
     rates = coverage(DESIGNS[name], truth, REPLICATES)

@@ -76,6 +76,7 @@ CASES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_an_awkward_input_is_diagnosed_quietly(name):
     result = CASES[name]()

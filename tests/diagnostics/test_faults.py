@@ -35,6 +35,7 @@ def but_dimensionality(concerns):
     return {check: text for check, text in concerns.items() if check != "dimensionality"}
 
 
+@pytest.mark.slow(but=["all-single", "all-testlets"])
 @pytest.mark.parametrize("testlet_sd", [(), (0.5, 0.9)], ids=["single", "testlets"])
 @pytest.mark.parametrize("name", [name for name in EACH_AND_MIXED if name != "mixed"])
 def test_clean_data_raise_no_concern(name, testlet_sd):
@@ -61,6 +62,7 @@ def test_clean_data_with_few_persons_and_many_items_raise_no_concern(name, testl
     assert result.status("local independence") == result.status("item direction") == "not checked"
 
 
+@pytest.mark.slow
 def test_dimensionality_seldom_cries_wolf_even_on_short_tests():
     designs = [("rasch", 5), ("pcm", 5), ("lognormal", 6), ("rasch", 6)] * 10
     alarms = 0

@@ -1,12 +1,14 @@
 """Faults that these data sets are known to have."""
 
 import pandas as pd
+import pytest
 
 from tests.diagnosed import SHORT_CHAINS, diagnosed
 
 REVERSED = ["A1", "C4", "C5", "E1", "E2", "O2", "O5"]
 
 
+@pytest.mark.slow
 def test_the_big_five_are_several_dimensions(shared_data):
     table = pd.read_csv(shared_data / "bfi" / "responses.csv")
     table.loc[table["item"].isin(REVERSED), "response"] = 7 - table["response"]

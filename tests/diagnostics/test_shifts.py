@@ -116,6 +116,7 @@ def test_free_slopes_match_an_exact_fit_that_knows_which_item_shifts():
     assert found["sd"] == pytest.approx(se, rel=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", [name for name in ALL if name != "2pl"])
 def test_every_other_family_has_its_planted_shift_found_and_no_other(family):
     table = replicate(Design((family,), 12, 1, 1200, 1), np.random.default_rng(4))
@@ -126,6 +127,7 @@ def test_every_other_family_has_its_planted_shift_found_and_no_other(family):
     assert abs(planted["shift"] - planted["truth"]) < 3 * planted["se"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "design",
     [

@@ -43,6 +43,7 @@ def test_verbal_aggression_matches_mirt(shared_data):
     assert_allclose(matrix_of(fit), reference["correlation"], atol=0.01)
 
 
+@pytest.mark.slow
 def test_five_personality_factors_beat_one(shared_data):
     rule = {"family": "gpcm", "lowest": 1, "reversed": ["A1", "C4", "C5", "E1", "E2", "O2", "O5"]}
     five, one = (maximise(real(shared_data / "bfi", s, **rule), MML) for s in ("factors", "single"))
@@ -61,6 +62,7 @@ def test_the_log_likelihood_is_that_of_a_full_grid(name, sizes):
     assert abs(figures["log_lik"] - exact.log_lik) < 4 * figures["log_lik_error"] + 1e-3
 
 
+@pytest.mark.slow(but=["implied"])
 @pytest.mark.parametrize("gated", ["implied", "zero"])
 def test_the_gradient_is_that_of_the_objective(gated):
     data = simulate_factors(tuple(FAMILIES), (8, 8, 8), persons=200).apart((0, 2))
@@ -133,6 +135,7 @@ def test_zeros_hold_correlations_down_and_implied_ones_do_not():
     assert implied.problem.n_parameters == zero.problem.n_parameters == 18 + 27 + 3 + 2
 
 
+@pytest.mark.slow(but=["rasch"])
 @pytest.mark.parametrize("families", [("rasch",), ("2pl", "gpcm"), MIXED], ids="+".join)
 def test_one_trait_ends_on_the_boundary_and_no_lower_than_single(families):
     data = simulate_factors(families, (6, 6, 6, 6), 1.0, persons=400)

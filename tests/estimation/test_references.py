@@ -180,6 +180,7 @@ def test_a_reversed_item_under_2pl_is_reported():
     assert "i0003" in verdict.failures[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("method", "sigma"), [("mml", 0.03), ("mml", 0.005), ("hmc", 0.03)])
 def test_very_precise_testlets_have_the_errors_that_their_effects_imply(method, sigma):
     design = {"persons": 200, "alone": 0, "per_testlet": 8, "missing": 0, "sigma": sigma}

@@ -24,6 +24,7 @@ DATA = {
 }
 
 
+@pytest.mark.slow(but=["testlet"])
 @pytest.mark.parametrize("name", DATA)
 def test_a_start_leads_to_the_same_maximum_though_an_item_or_category_is_lost(name):
     data = DATA[name]()

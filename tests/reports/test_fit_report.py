@@ -38,6 +38,7 @@ def test_a_copied_run_gives_the_same_bytes_without_cmdstan_or_data(faulty_run, t
     assert not (tmp_path / "cache").exists()
 
 
+@pytest.mark.slow
 def test_the_switch_leaves_every_id_out_and_repeats_no_fit(faulty_run, tmp_path):
     folder = shutil.copytree(faulty_run.folder, tmp_path / "run")
     assert any("pupil-" in failure for failure in faulty_run.summary["failures"])

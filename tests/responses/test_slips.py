@@ -49,6 +49,7 @@ def test_dataframes_as_pandas_leaves_them_are_taken():
     assert (found.n_persons, found.notes) == (3, [])
 
 
+@pytest.mark.slow
 def test_given_columns_keep_clear_of_the_results_and_of_each_other():
     responses = irt_stan.simulate(family="rasch", persons=250, testlets=1).responses
     persons = irt_stan.fit(responses.assign(sd="a", sd_given="b"), "rasch", method="mml").persons

@@ -29,6 +29,7 @@ def mixed(tmp_path_factory):
     return two_terms(tmp_path_factory.mktemp("first"), MIXED, 150, testlet_sd=(0.7,))
 
 
+@pytest.mark.slow(but=["mixed"])
 @pytest.mark.parametrize("name", EACH_AND_MIXED)
 def test_the_mean_and_sd_maximise_the_likelihood_with_the_anchors_held(name, tmp_path):
     earlier, later = two_terms(tmp_path / "first", EACH_AND_MIXED[name])
@@ -56,6 +57,7 @@ def test_the_mean_and_sd_maximise_the_likelihood_with_the_anchors_held(name, tmp
     assert_allclose(run.persons["theta"].mean(), mean, atol=0.005)
 
 
+@pytest.mark.slow
 def test_the_same_data_anchored_to_themselves_have_not_moved(tmp_path):
     data = simulate(MIXED, persons=200, testlet_sd=(0.7,))
     earlier = data.run(tmp_path / "first", **QUICK)
@@ -71,6 +73,7 @@ def test_the_same_data_anchored_to_themselves_have_not_moved(tmp_path):
     assert_allclose(*errors, rtol=0.01)
 
 
+@pytest.mark.slow
 def test_both_engines_find_the_same_mean_sd_and_persons(mixed, tmp_path):
     earlier, later = mixed
     settings = {"method": "hmc", "chains": 2, "gate": {"min_ess": 150, "max_rhat": 1.03}} | QUICK
@@ -90,6 +93,7 @@ def test_both_engines_find_the_same_mean_sd_and_persons(mixed, tmp_path):
         assert_allclose(run.persons["theta"].mean(), run.summary["theta_mean"], atol=0.03)
 
 
+@pytest.mark.slow
 def test_the_report_gives_the_change_and_a_new_first_fit_makes_it_stale(mixed, tmp_path):
     earlier, later = shutil.copytree(mixed[0].folder, tmp_path / "first"), mixed[1]
     run = later.run(tmp_path / "second", anchors=earlier, **QUICK)

@@ -45,6 +45,7 @@ def test_an_item_scored_0_and_2_with_no_1(method):
     assert np.isfinite(item["difficulty"])
 
 
+@pytest.mark.slow
 def test_scores_from_1_percentages_missing_codes_and_reversed_items_have_settings():
     table = table_of("pcm")
     table = table[table["item"].isin(["i0000", "i0002", "i0004"])]
@@ -118,6 +119,7 @@ def test_responses_on_a_boundary():
             fitted(changed(table_of("lognormal"), "person == 'p0000'", value), "lognormal")
 
 
+@pytest.mark.slow
 def test_exposures_and_counts_in_the_millions():
     table = table_of("poisson", persons=6)
     for exposure in (0, -1, np.nan):
@@ -138,6 +140,7 @@ def test_two_items_that_nobody_shares():
     assert tuple(q3.iloc[0][["pairs", "pairs_left_out"]]) == (27, 1)
 
 
+@pytest.mark.slow
 def test_a_thousand_items_a_person():
     data = simulate(("rasch",), persons=60, alone=1000, missing=0)
     run = fitted(data.table(), "rasch")
@@ -145,6 +148,7 @@ def test_a_thousand_items_a_person():
     assert np.corrcoef(run.persons["theta"], data.theta)[0, 1] > 0.99
 
 
+@pytest.mark.slow
 def test_150_000_persons():
     rng = np.random.default_rng(1)
     right = rng.logistic(size=(150_000, 3)) < rng.normal(size=(150_000, 1)) - [-1, 0, 1]

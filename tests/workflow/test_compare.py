@@ -125,6 +125,7 @@ def test_movers_go_in_no_out_folder_and_overwrite_nothing(run, tmp_path):
     assert mine.read_text() == "precious"
 
 
+@pytest.mark.slow
 def test_the_fits_of_one_variant_are_compared_apart_even_if_named_alike(battery, run, tmp_path):
     responses, persons = battery
     year = responses["person"].map(persons.set_index("person")["year"])
@@ -142,6 +143,7 @@ def test_the_fits_of_one_variant_are_compared_apart_even_if_named_alike(battery,
     assert set(by_year.tables["agreement"]["pearson"]) == set(found.tables["agreement"]["pearson"])
 
 
+@pytest.mark.slow
 def test_a_comparison_is_out_of_date_after_a_refit_or_new_attributes(battery, run, tmp_path):
     def status():
         return irt_stan.list_runs(tmp_path / "c")["status"][0]
@@ -163,6 +165,7 @@ def test_a_comparison_is_out_of_date_after_a_refit_or_new_attributes(battery, ru
     assert status() == "out of date"
 
 
+@pytest.mark.slow
 def test_four_policies_have_their_rank_intervals_side_by_side():
     rng, skill = np.random.default_rng(1), {"c": 0.1, "d": -1.5, "a": 1.5, "b": 0.0}
     rows = pd.DataFrame([(p, i) for p in skill for i in range(30)], columns=["person", "item"])
@@ -245,6 +248,7 @@ def test_only_fits_are_compared_and_never_into_their_own_folder(run, full):
         compared([run, run], run.folder)
 
 
+@pytest.mark.slow
 def test_real_number_lines_take_three_commands(shared_data, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     data = shared_data / "numberline_children"

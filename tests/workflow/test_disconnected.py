@@ -18,6 +18,7 @@ def test_unlinked_forms_are_refused_by_name():
         irt_stan.fit(BOTH, "rasch")
 
 
+@pytest.mark.slow
 def test_separate_gives_each_form_the_fit_it_has_alone():
     apart = irt_stan.fit(BOTH, "rasch", method="mml", disconnected="separate")
     alone = irt_stan.fit(FORMS[1], "rasch", method="mml")

@@ -33,6 +33,7 @@ def test_an_unfair_item_reaches_the_tables_the_verdict_and_the_report(planted, e
     assert 'alt="Shifts by focal"' in report
 
 
+@pytest.mark.slow
 def test_a_leaked_anchor_is_named_with_what_to_do(planted, earlier, tmp_path):
     rows = planted[0].reset_index(drop=True)
     rows.loc[(rows["item"] == "i003") & (rows["person"] % 3 == 0), "response"] = 1

@@ -103,6 +103,7 @@ def test_every_plot_is_a_plotnine_plot_and_a_file(fitted):
     assert {p.stem for p in (fitted.folder / "out" / "figures").iterdir()} == fitted.plots.keys()
 
 
+@pytest.mark.slow
 def test_the_report_is_rebuilt_to_the_byte_without_cmdstan(fitted, copied, monkeypatch):
     monkeypatch.setenv("CMDSTAN", "/nowhere")
     (copied / "out" / "report.html").unlink()

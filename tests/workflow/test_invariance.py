@@ -23,6 +23,7 @@ def case(request, tmp_path_factory):
     return data, table, estimates(run), np.random.default_rng(request.param)
 
 
+@pytest.mark.slow(but=["1"])
 def test_a_shuffled_wide_table_gives_the_same_figures(case, tmp_path):
     data, table, expected, rng = case
     wide = table.pivot(index="person", columns="item", values="response")
@@ -34,6 +35,7 @@ def test_a_shuffled_wide_table_gives_the_same_figures(case, tmp_path):
         pd.testing.assert_frame_equal(found, same, check_exact=True)
 
 
+@pytest.mark.slow(but=["1"])
 def test_renamed_ids_give_the_same_maximum(case, tmp_path):
     data, table, expected, rng = case
     old = [*table["person"].unique(), *table["item"].unique()]

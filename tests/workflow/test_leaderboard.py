@@ -113,6 +113,7 @@ def test_the_report_gives_the_ranking_in_the_users_units(fitted):
     assert "pair_chances" in fitted.plots
 
 
+@pytest.mark.slow
 def test_expected_scores_and_their_differences_are_on_the_given_scale():
     rows = irt_stan.simulate(family="logit_normal", persons=5, testlets=2).responses
     run = irt_stan.fit(
@@ -138,6 +139,7 @@ def test_expected_scores_and_their_differences_are_on_the_given_scale():
     assert_allclose(with_interval(pairs, "difference"), expected, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_mml_counts_every_route_in_the_raw_rate_and_warns_of_what_flatters(responses):
     clean = responses["item"] == "route 0"  # set aside, having no finite difficulty
     thin = (responses["person"] == "reckless") & (responses.index % 2 == 1)

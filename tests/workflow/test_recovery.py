@@ -102,6 +102,7 @@ def test_what_mml_cannot_estimate_is_counted(tmp_path):
     assert "6 true values have no estimate" in outputs.summary["notes"][0]
 
 
+@pytest.mark.slow
 def test_failed_replicates_are_counted_and_the_report_can_name_nobody(source, monkeypatch):
     failures = [["Stuck on P001."], []]
 
@@ -175,6 +176,7 @@ def test_an_exact_posterior_is_calibrated(tmp_path, normal_model, monkeypatch):
     assert {"theta", "difficulty", "log_lik"} <= set(outputs.tables["calibration"]["parameter"])
 
 
+@pytest.mark.slow
 def test_a_narrow_posterior_fails_at_the_top_of_the_report(tmp_path, normal_model, monkeypatch):
     monkeypatch.setattr("irt_stan.studies.recovery.fit", exact_fit(width=0.8))
     run = irt_stan.run(write_run(tmp_path, **normal_model))

@@ -26,6 +26,7 @@ def school(families, count, **design):
     return simulate(families, **design).with_persons(theta, seed=4), persons
 
 
+@pytest.mark.slow(but=["2pl+gpcm"])
 @pytest.mark.parametrize("families", [MIXED, METRICS, ("2pl", "gpcm")], ids="+".join)
 def test_the_coefficients_maximise_the_likelihood(families, tmp_path):
     data, persons = school(families, 300, testlet_sd=(0.6,))
@@ -53,6 +54,7 @@ def test_the_coefficients_maximise_the_likelihood(families, tmp_path):
         assert max(log_lik(found["coefficient"].to_numpy() + s) for s in (step, -step)) < best
 
 
+@pytest.mark.slow
 def test_both_engines_find_the_same_coefficients(tmp_path):
     data, persons = school(MIXED, 120, testlet_sd=(0.6,))
     settings = {"method": "hmc", "chains": 2, "gate": {"min_ess": 150, "max_rhat": 1.03}} | QUICK

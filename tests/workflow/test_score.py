@@ -112,6 +112,7 @@ def test_what_cannot_be_scored_is_refused(calibrated, new):
         irt_stan.score(calibrated, table, calibrated.folder / "out" / "persons.csv")
 
 
+@pytest.mark.slow
 def test_covariates_set_a_new_person_s_prior_unless_turned_off(tmp_path):
     treated = np.arange(400) % 2
     theta = np.random.default_rng(1).normal(1.5 * treated - 0.75)
@@ -130,6 +131,7 @@ def test_covariates_set_a_new_person_s_prior_unless_turned_off(tmp_path):
         irt_stan.score(run, twins.drop(columns="treated"))
 
 
+@pytest.mark.slow
 def test_factor_scores_are_reproduced(tmp_path):
     data = simulate(MIXED, persons=500, alone=0, testlet_sd=(0.7, 0.7))
     run = data.run(tmp_path, structure="factors", domain="testlet", chains=2, draws=40, **QUICK)
@@ -143,6 +145,7 @@ def test_factor_scores_are_reproduced(tmp_path):
         assert_allclose(scores[f"pv1_{factor}"].std(), run.summary["factor_sd"][factor], rtol=0.12)
 
 
+@pytest.mark.slow(but=["single"])
 @pytest.mark.parametrize("structure", ["single", "testlet"])
 def test_a_run_s_own_persons_are_reproduced(structure, shared_data, tmp_path):
     data = shared_data / "pisa2009_read" / "responses.csv"

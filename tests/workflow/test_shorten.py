@@ -88,6 +88,7 @@ def test_a_chosen_item_that_misfits_is_named(routes, copy):
     assert not form.notes and chosen in note and "i0011" not in note
 
 
+@pytest.mark.slow
 def test_a_choice_among_equals_from_few_persons_is_called_one(tmp_path):
     rng = np.random.default_rng(1)
     rows = long(rng.lognormal(rng.normal(size=(20, 1)), 0.5, (20, 5)))
@@ -153,6 +154,7 @@ def test_a_folder_without_the_tables_still_opens(routes, copy):
         irt_stan.Run(copy).item_curves("i0003")
 
 
+@pytest.mark.slow
 def test_a_form_serves_every_factor_and_follows_the_range(tmp_path):
     rng = np.random.default_rng(1)
     theta = rng.multivariate_normal([0, 0], [[2, 1], [1, 2]], 300)[:, [0, 1] * 5]
@@ -164,6 +166,7 @@ def test_a_form_serves_every_factor_and_follows_the_range(tmp_path):
     assert "No item was chosen for" in str(irt_stan.shorten(tmp_path, length=1))
 
 
+@pytest.mark.slow
 def test_with_covariates_the_range_is_that_of_the_whole_population(tmp_path):
     rng = np.random.default_rng(1)
     age = rng.normal(10, 1, 400)

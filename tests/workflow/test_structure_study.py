@@ -111,6 +111,7 @@ def test_an_interrupted_study_resumes(tmp_path, table, serial, monkeypatch):
     )
 
 
+@pytest.mark.slow
 def test_a_script_needs_no_main_guard_and_the_report_repeats(tmp_path, table):
     folder = study_folder(tmp_path, table, dask={"workers": 1}, bootstrap={"replicates": 1})
     script = tmp_path / "script.py"
@@ -165,6 +166,7 @@ def test_a_cluster_with_no_workers_is_given_up(tmp_path, table):
             outputs_of(folder)
 
 
+@pytest.mark.slow
 def test_the_study_runs_on_timss(tmp_path, shared_data):
     source = shared_data / "timss2007_rus_math"
     files = {"path": "responses.csv.gz", "persons": "persons.csv", "items": "items.csv"}
