@@ -67,6 +67,7 @@ def test_engines_agree_on_every_block(name):
             assert_allclose(errors, 0, atol=MOST_ERRORS, err_msg=block)
 
 
+@pytest.mark.slow(but=["mixed"])
 @pytest.mark.parametrize("name", COMPARED)
 def test_engines_agree_on_persons_as_a_whole(name):
     """Averaging over persons shows a shared bias that no one person would."""
@@ -78,6 +79,7 @@ def test_engines_agree_on_persons_as_a_whole(name):
         assert_allclose(shift.mean(), 0, atol=0.05, err_msg=end)
 
 
+@pytest.mark.slow(but=["mixed"])
 @pytest.mark.parametrize("name", COMPARED)
 def test_engines_agree_on_testlet_effects(name):
     """Their draws are not kept, so the error is taken from the smallest ESS of any block."""
