@@ -19,6 +19,23 @@ def boundary_audit(evidence: Evidence, share: Floats, groups: dict[str, pd.Serie
 
     A count has a share at 0 only. Under clipping, the expected share is all at or beyond a bound.
     """
+    audited = _audited_responses(evidence, share)
+    if audited.empty:
+        return Diagnosis({}, [])
+    findings = list(_findings(evidence, audited))
+    parts, rows = [], audited.index.to_numpy()
+    for by, level in groups.items():
+        keys = {"items": groups["rule"], "level": level}
+        grouped = audited.groupby(
+            [own.take(rows).rename(name) for name, own in keys.items()], observed=True
+        )
+        table = pd.concat([grouped.size().rename("n"), grouped.mean()], axis=1).reset_index()
+        parts.append(table.astype({"items": "str", "level": "str"}).assign(by=by))
+    table = pd.concat(parts, ignore_index=True)
+    return Diagnosis({"boundaries": table[["items", "by", "level", "n", *_COLUMNS]]}, findings)
+
+
+def _audited_responses(evidence: Evidence, share: Floats) -> pd.DataFrame:
     value = evidence.observed.value
     table_of_rows = np.full((len(_COLUMNS), len(value)), np.nan, dtype=np.float32)
     columns, is_share = dict(zip(_COLUMNS, table_of_rows, strict=True)), ~np.isnan(share)
@@ -37,19 +54,8 @@ def boundary_audit(evidence: Evidence, share: Floats, groups: dict[str, pd.Serie
                 columns[f"at_{end}"][rows] = value[rows] == end
             elif not likelihood.inflated:
                 columns["clipped"][rows] = value[rows] != share[rows]
-    audited = pd.DataFrame(columns, copy=False).dropna(how="all")
-    if audited.empty:
-        return Diagnosis({}, [])
-    findings = list(_findings(evidence, audited))
-    parts = []
-    for by, level in groups.items():
-        grouped = audited.groupby(
-            [groups["rule"].rename("items"), level.rename("level")], observed=True
-        )
-        table = pd.concat([grouped.size().rename("n"), grouped.mean()], axis=1).reset_index()
-        parts.append(table.astype({"items": "str", "level": "str"}).assign(by=by))
-    table = pd.concat(parts, ignore_index=True)
-    return Diagnosis({"boundaries": table[["items", "by", "level", "n", *_COLUMNS]]}, findings)
+        del at_end, below, up_to  # the next end's arrays would otherwise stand beside them
+    return pd.DataFrame(columns, copy=False).dropna(how="all")
 
 
 def _findings(evidence: Evidence, audited: pd.DataFrame) -> Iterator[Finding]:
