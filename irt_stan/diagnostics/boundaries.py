@@ -24,11 +24,9 @@ def boundary_audit(evidence: Evidence, share: Floats, groups: dict[str, pd.Serie
         return Diagnosis({}, [])
     findings = list(_findings(evidence, audited))
     parts, rows = [], audited.index.to_numpy()
+    rule = groups["rule"].take(rows).rename("items")
     for by, level in groups.items():
-        keys = {"items": groups["rule"], "level": level}
-        grouped = audited.groupby(
-            [own.take(rows).rename(name) for name, own in keys.items()], observed=True
-        )
+        grouped = audited.groupby([rule, level.take(rows).rename("level")], observed=True)
         table = pd.concat([grouped.size().rename("n"), grouped.mean()], axis=1).reset_index()
         parts.append(table.astype({"items": "str", "level": "str"}).assign(by=by))
     table = pd.concat(parts, ignore_index=True)

@@ -45,7 +45,9 @@ def executable(program: str, header: Path | None = None) -> Path:
 
 def executables(programs: Sequence[str]) -> list[Path]:
     toolchain = find_toolchain()
-    missing = [name for name in programs if not _target(name, toolchain).exists()]
+    targets = [_target(name, toolchain) for name in programs]
+    if not (missing := sum(not target.exists() for target in targets)):
+        return targets
     (cache_folder() / "programs").mkdir(exist_ok=True)
     with (
         watched_folder(cache_folder() / "programs") as scratch,
@@ -53,7 +55,7 @@ def executables(programs: Sequence[str]) -> list[Path]:
     ):
         header = scratch / "model_header.hpp"
         header.write_text("#include <stan/model/model_header.hpp>\n", encoding="utf-8")
-        if len(missing) >= _FEWEST_TO_SHARE_HEADER:
+        if missing >= _FEWEST_TO_SHARE_HEADER:
             # Nothing waits for it: a build that finds it unfinished, or failed, reads the text.
             pool.submit(_precompile, header, toolchain)
         builds = [pool.submit(executable, name, header) for name in programs]
