@@ -21,6 +21,11 @@ _SAMPLER = (
     "sample num_warmup=0 num_samples=4 adapt engaged=0 "
     "algorithm=hmc engine=nuts max_depth=7 stepsize=0.0005 init=0.1 random seed=1"
 )
+# The same draws in up to a third less time: otherwise each gradient faults its memory in afresh.
+_KEEP_PAGES = (
+    "GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.trim_threshold=1000000000"
+    ":glibc.malloc.mmap_threshold=33554432:glibc.malloc.top_pad=67108864"
+)
 
 
 def compiled() -> Path:
@@ -64,7 +69,7 @@ def sample_in_full(responses: pd.DataFrame, folder: Path) -> tuple[Measured, pd.
     write_stan_json(str(data), _stan_data(responses))
     sampler = "sample num_warmup=500 num_samples=500 random seed=1"
     command = [compiled(), *sampler.split(), "data", f"file={data}", "output", f"file={output}"]
-    used = measure_once(command, folder / "textbook-time.json")
+    used = measure_once(["env", _KEEP_PAGES, *command], folder / "textbook-time.json")
     return used, pd.read_csv(output, comment="#", usecols=lambda name: "effect" not in name)
 
 
