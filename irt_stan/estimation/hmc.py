@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from irt_stan.estimation.stan import Chains, Program, joined
+from irt_stan.estimation.step_size import Untuned
 from irt_stan.model.fit import Fit
 from irt_stan.progress import log
 from irt_stan.spec.fit import FitSettings
@@ -18,20 +19,23 @@ def sample_until_converged(
     settings: FitSettings,
     start: dict[str, Any],
     conclude: Callable[[Chains, bool], Fit | None],
+    untuned: Untuned | None = None,
 ) -> Fit:
     """
     Args:
         start: cmdstanpy's options for the first run of the chains.
         conclude: makes the Fit. Unless told that these draws are the last, it may instead give
             None, to spare the work on draws that it can already see have not converged.
+        untuned: takes the place of `start` until the chains diverge.
     """
     targets = (settings.target_acceptance,) if settings.target_acceptance else _TARGETS
+    attempts = [(start | {"adapt_delta": target}, target) for target in targets]
+    if untuned:
+        attempts[0] = untuned
     common = {"max_treedepth": settings.max_treedepth}
-    for restarts, target in enumerate(targets):
+    for restarts, (options, target) in enumerate(attempts):
         log.info("Sampling %d chains of %d draws", settings.chains, settings.draws)
-        chains = program.sample(
-            settings.chains, settings.draws, adapt_delta=target, **start, **common
-        )
+        chains = program.sample(settings.chains, settings.draws, **options, **common)
         while not (diverged := chains.stats["diverging"].any()) or target == targets[-1]:
             so_far = chains.stats["lp"].shape[1]
             more = min(round(_GROWTH * so_far), settings.max_draws - so_far)

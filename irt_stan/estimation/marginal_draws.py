@@ -13,6 +13,7 @@ from irt_stan.estimation.hmc import sample_until_converged
 from irt_stan.estimation.marginal import Marginal, flattened, unflattened
 from irt_stan.estimation.sketch import Sketch
 from irt_stan.estimation.stan import Chains, Mode, running
+from irt_stan.estimation.step_size import try_normal_step
 from irt_stan.estimation.vi import approximate
 from irt_stan.model.anchors import on_anchored_scale
 from irt_stan.model.condition import condition
@@ -47,7 +48,8 @@ def sample_marginally(problem: Problem, rough: Sketch, settings: FitSettings) ->
                 fit = _conclude(engine, settings, approximate(program, settings, mode.point))
             else:
                 conclude = partial(_conclude_if_ready, engine, settings)
-                fit = sample_until_converged(program, settings, start, conclude)
+                untuned = try_normal_step(program, settings, start)
+                fit = sample_until_converged(program, settings, start, conclude, untuned)
             error = max(map(engine.grid_error, _demanding_draws(fit, _DRAWS_CHECKED)))
             if error <= settings.grid_tolerance or last_grid:
                 break
