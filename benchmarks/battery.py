@@ -73,8 +73,9 @@ def against_textbook(folder: Path) -> Iterator[Figure]:
     their_ess = mixing(np.hstack(judged)[None]).ess_bulk.min()
     their_rate = their_ess / theirs.cpu_seconds * min(cores(), _CHAINS)
 
-    ours, our_ess = measure_run(folder), summary_of(folder)["min_ess_bulk"]
-    yield Figure(f"ours {ours}, smallest bulk ESS {our_ess:.0f}")
+    ours, summary = measure_run(folder), summary_of(folder)
+    our_ess = summary["min_ess_bulk"]
+    yield Figure(f"ours {ours}, smallest bulk ESS {our_ess:.0f}", summary["converged"])
     yield Figure(f"theirs {theirs.cpu_seconds:,.0f} CPU s, {theirs.peak:.2f} GB, {their_ess:.0f}")
     yield at_least("times the ESS per second", our_ess / ours.seconds / their_rate, 300, ",.0f")
     persons = table_of(folder, "persons").sort_index()

@@ -26,28 +26,30 @@ def sample_until_converged(
         start: cmdstanpy's options for the first run of the chains.
         conclude: makes the Fit. Unless told that these draws are the last, it may instead give
             None, to spare the work on draws that it can already see have not converged.
-        untuned: takes the place of `start` until the chains diverge.
+        untuned: is tried before `start`, and given up if it diverges or does not converge.
     """
     targets = (settings.target_acceptance,) if settings.target_acceptance else _TARGETS
     attempts = [(start | {"adapt_delta": target}, target) for target in targets]
     if untuned:
-        attempts[0] = untuned
+        attempts = [untuned, *(each for each in attempts if each[1] > untuned.acceptance)]
     common = {"max_treedepth": settings.max_treedepth}
     for restarts, (options, target) in enumerate(attempts):
         log.info("Sampling %d chains of %d draws", settings.chains, settings.draws)
         chains = program.sample(settings.chains, settings.draws, **options, **common)
-        while not (diverged := chains.stats["diverging"].any()) or target == targets[-1]:
+        while not (diverged := chains.stats["diverging"].sum()) or target == targets[-1]:
             so_far = chains.stats["lp"].shape[1]
             more = min(round(_GROWTH * so_far), settings.max_draws - so_far)
-            last = bool(diverged or more <= 0)
+            last = bool(diverged or more <= 0) and "adapt_delta" in options
             fit = conclude(chains, last)
             if fit and (last or fit.verdict.converged):
                 figures = fit.verdict.figures | {"target_acceptance": target, "restarts": restarts}
                 return replace(fit, verdict=replace(fit.verdict, figures=figures))
+            if more <= 0:
+                break
             log.info("Not converged yet: sampling %d more draws a chain", more)
             chains = _extended(program, chains, more, common)
-        log.info("%d transitions diverged: starting again with smaller steps",
-                 chains.stats["diverging"].sum())  # fmt: skip
+        why = f"{diverged} transitions diverged" if diverged else "Not converged"
+        log.info("%s: starting again with smaller steps", why)
     raise AssertionError("the last target always ends in a fit")
 
 

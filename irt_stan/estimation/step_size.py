@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from irt_stan.estimation.stan import Program
+from irt_stan.progress import log
 from irt_stan.spec.fit import FitSettings
 
 # Trees of 7 and of 15 steps that just pass half a period, which is pi.
@@ -49,6 +50,7 @@ def try_normal_step(
         "iter_warmup": 0,
         "adapt_engaged": False,
     }
+    log.info("Trying a step size")
     trial = program.sample(settings.chains, _TRIAL_DRAWS, max_treedepth=_TRIAL_DEPTH, **options)
     expected = normal_acceptance(step, n_parameters)
     accepted = trial.stats["acceptance_rate"].mean()

@@ -28,6 +28,10 @@ class Scripted:
         return SimpleNamespace(stats=stats, last="where the trial ended")
 
 
+def fit_with(failures):
+    return make_dataclass("Fit", ["verdict"])(Verdict(failures, {}, {}))
+
+
 def start_of(n_parameters):
     return {"inits": "near the mode", "inv_metric": np.eye(n_parameters), "iter_warmup": 50}
 
@@ -74,13 +78,22 @@ def test_there_is_no_trial_where_tuning_is_wanted(settings, start):
     assert program.calls == []
 
 
-def test_a_divergence_after_the_trial_goes_back_to_tuning():
-    program, settings, start = Scripted(0.9, [False, True, False]), FitSettings(), start_of(500)
-    fit = make_dataclass("Fit", ["verdict"])(Verdict([], {}, {}))
-    untuned = try_normal_step(program, settings, start)
-    found = sample_until_converged(program, settings, start, lambda *_: fit, untuned)
+@pytest.mark.parametrize(("n_parameters", "target"), [(500, 0.8), (900, 0.95)])
+def test_a_divergence_after_the_trial_goes_back_to_tuning(n_parameters, target):
+    program, start = Scripted(0.9, [False, True, False]), start_of(n_parameters)
+    untuned = try_normal_step(program, FitSettings(), start)
+    found = sample_until_converged(program, FitSettings(), start, lambda *_: fit_with([]), untuned)
     assert [call["iter_warmup"] for call in program.calls] == [0, 0, 50]
-    assert found.verdict.figures == {"target_acceptance": 0.95, "restarts": 1}
+    assert found.verdict.figures == {"target_acceptance": target, "restarts": 1}
+
+
+def test_a_fit_is_not_given_up_before_tuning_is_tried():
+    program, start = Scripted(0.9, [False] * 3), start_of(500)
+    settings, failed = FitSettings(draws=100, max_draws=100), fit_with(["R-hat"])
+    untuned = try_normal_step(program, settings, start)
+    found = sample_until_converged(program, settings, start, lambda *_: failed, untuned)
+    assert [call.get("adapt_delta") for call in program.calls] == [None, None, 0.8]
+    assert not found.verdict.converged
 
 
 def test_the_posterior_is_that_of_tuned_chains():
