@@ -24,7 +24,7 @@ _KERNEL_BUILDS = {"portable": ""}
 if platform.machine() == "x86_64":
     _KERNEL_BUILDS |= {"avx2": "-mavx2 -mfma", "avx512": "-mavx512f -mfma"}
 _KERNEL_FLAGS = "-std=c++17 -O3 -fPIC -ffp-contract=fast"
-_MOST_COMPILERS = 4  # each takes up to 3 GB
+_MOST_COMPILERS = 4  # each takes up to 4 GB
 _FEWEST_TO_SHARE_HEADER = 5  # precompiling it takes as long as reading it twice
 
 
@@ -127,6 +127,6 @@ def _call(command: list[str], toolchain: Toolchain, variables: dict[str, str]) -
     )
     if done.returncode != 0:
         raise IrtStanError(
-            f"Compiling failed:\n{done.stderr[-3000:]}\nIt needs about 3 GB of free memory "
+            f"Compiling failed:\n{done.stderr[-3000:]}\nIt needs about 4 GB of free memory "
             "and 1 GB of disk. If CMDSTAN is set, unset it to have a matching toolchain fetched."
         )
