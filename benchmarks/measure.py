@@ -14,6 +14,12 @@ from typing import Any, NamedTuple
 import pandas as pd
 import psutil
 
+from irt_stan.estimation.mml import fit_without_errors
+from irt_stan.model.build import prepare
+from irt_stan.model.fit import Verdict
+from irt_stan.responses.load import load_responses
+from irt_stan.spec.file import read_spec
+
 COMMAND = Path(sys.executable).with_name("irt-stan")
 _NOT_CONVERGED = 3  # the command's exit status, with every output written
 _POLL_SECONDS = 0.2
@@ -58,6 +64,17 @@ def measure(command: Sequence[str | Path]) -> Measured:
 
 def measure_run(folder: Path) -> Measured:
     return measure([COMMAND, "run", folder, "--force"])
+
+
+def measure_estimation(folder: Path) -> tuple[float, Verdict]:
+    """The best of three `mml` calls without standard errors, from responses in memory."""
+    spec = read_spec(folder)
+    responses, times = load_responses(spec.data, folder), []
+    for _ in range(3):
+        started = time.perf_counter()
+        verdict = fit_without_errors(prepare(responses, spec).problem, spec.fit).verdict
+        times.append(time.perf_counter() - started)
+    return min(times), verdict
 
 
 def summary_of(folder: Path) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """TIMSS against mirt and TAM, and SWE-bench Verified against NumPyro."""
 
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,13 +8,9 @@ import pandas as pd
 import tomli_w
 
 from benchmarks.figures import Figure, at_least, at_most, root_mean_square
-from benchmarks.measure import measure, measure_run, summary_of, table_of
+from benchmarks.measure import measure, measure_estimation, measure_run, summary_of, table_of
 from benchmarks.peers import in_numpyro, in_r
 from irt_stan.convergence.mixing import mixing
-from irt_stan.estimation.mml import fit_without_errors
-from irt_stan.model.build import prepare
-from irt_stan.responses.load import load_responses
-from irt_stan.spec.file import read_spec
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 _ABSENT = Figure("skipped: there is no ../shared/data")
@@ -35,19 +30,14 @@ def timss(folder: Path) -> Iterator[Figure]:
         yield _ABSENT
         return
     _write_run(folder, "timss2007_rus_math", "pcm", "mml").to_csv(folder / "wide.csv", index=False)
-    spec = read_spec(folder)
-    responses, times = load_responses(spec.data, folder), []
-    for _ in range(3):
-        started = time.perf_counter()
-        verdict = fit_without_errors(prepare(responses, spec).problem, spec.fit).verdict
-        times.append(time.perf_counter() - started)
+    seconds, verdict = measure_estimation(folder)
     log_lik, whole = verdict.figures["log_lik"], measure_run(folder)
-    yield Figure(f"ours {min(times):.2f} s; the whole command {whole}", verdict.converged)
+    yield Figure(f"ours {seconds:.2f} s; the whole command {whole}", verdict.converged)
     for package in ("mirt", "TAM"):
         peak = measure([*in_r("partial_credit.R"), package, folder]).peak
         peer = pd.read_csv(folder / f"{package}.csv").iloc[0]
         yield Figure(f"{package} {peer['version']} {peer['seconds']:.2f} s, {peak:.2f} GB")
-        yield at_least(f"times as fast as {package}", peer["seconds"] / min(times), 1)
+        yield at_least(f"times as fast as {package}", peer["seconds"] / seconds, 1)
         gap = log_lik - peer["log_lik"]
         yield Figure(f"our log likelihood less theirs: {gap:+.3f} (within 1)", abs(gap) < 1)
 
