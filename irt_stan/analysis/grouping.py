@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from irt_stan.arrays import Floats, Ints
+from irt_stan.arrays import Floats, Ints, numbered
 from irt_stan.data.connectivity import Connectivity
 from irt_stan.data.responses import Responses
 from irt_stan.data.table import find_column
@@ -38,7 +38,7 @@ def with_groups(
     spec: RunSpec, responses: Responses, links: Connectivity, bank: Bank | None
 ) -> tuple[RunSpec, list[str]]:
     """With `group` settled, and what to tell the user if one was chosen."""
-    settings, (persons, person) = spec.grouping, np.unique(responses.person, return_inverse=True)
+    settings, (persons, person) = spec.grouping, numbered(responses.person)
     if spec.model.group is not None or links.n_components > 1:
         return spec, []
     if len(persons) < 2 * settings.min_persons or len(person) == len(persons) * len(

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from irt_stan.arrays import first_of_each, numbered
 from irt_stan.data.table import Table, find_column
 from irt_stan.errors import InputError, some_of
 
@@ -91,8 +92,11 @@ class Folded:
 def fold(table: Table, codes: NDArray[np.intp], labels: pd.Index, skip: Collection[str]) -> Folded:
     """Reduce the columns of `table`, whose rows belong to the ids `codes`, to a row per id."""
     constant, conflicts = {}, {}
-    present, first_row, position = np.unique(codes, return_index=True, return_inverse=True)
-    for name in table.frame.columns.difference(list(skip), sort=False):
+    if (names := table.frame.columns.difference(list(skip), sort=False)).empty:
+        return Folded(pd.DataFrame(index=labels), {})
+    present, position = numbered(codes)
+    first_row = first_of_each(position)
+    for name in names:
         column = table.frame[name]
         values = column.cat.codes.to_numpy()
         differs = values != values[first_row][position]

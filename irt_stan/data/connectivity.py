@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from irt_stan.arrays import Ints, distinct_rows
+from irt_stan.arrays import Ints, distinct_rows, incidence
 from irt_stan.data.responses import Responses
 
 _BATCH = 64
@@ -49,44 +49,46 @@ def answered(responses: Responses) -> sparse.csr_array:
     """Persons by items, with 1 where there is a response."""
     shape = len(responses.persons), len(responses.items)
     ones = np.ones(len(responses.rows), dtype=np.float32)
-    incidence = sparse.csr_array((ones, (responses.person, responses.item)), shape=shape)
-    incidence.data[:] = 1
-    return incidence
+    table = incidence(responses.person, responses.item, shape, ones)
+    table.sum_duplicates()
+    table.data[:] = 1
+    return table
 
 
 def connectivity(responses: Responses) -> Connectivity:
-    incidence = answered(responses)
-    bipartite = sparse.block_array([[None, incidence], [incidence.T, None]])
+    table, count = answered(responses), len(responses.persons)
+    size, ends = sum(table.shape), np.pad(table.indptr, (0, table.shape[1]), "edge")
+    bipartite = sparse.csr_array((table.data, table.indices + count, ends), (size, size))
     found = connected_components(bipartite, directed=False)[1]
-    sizes = np.bincount(found[responses.person], minlength=found.max() + 1)
+    sizes = np.bincount(found[:count], np.diff(table.indptr), found.max() + 1)
     number = np.where(sizes > 0, np.argsort(np.argsort(-sizes, kind="stable")), -1)[found]
     persons, items = np.split(number, [len(responses.persons)])
     return Connectivity(
         n_components=int(items.max()) + 1,
         person_component=persons,
         item_component=items,
-        items=_links(sparse.csr_array(incidence.T), items),
-        persons=_links(incidence, persons),
+        items=_links(sparse.csr_array(table.T), items),
+        persons=_links(table, persons),
     )
 
 
-def _links(incidence: sparse.csr_array, component: Ints) -> Links:
+def _links(table: sparse.csr_array, component: Ints) -> Links:
     # Two copies of each distinct row show every weight that more copies would.
-    first, kind = distinct_rows(incidence)
+    first, kind = distinct_rows(table)
     last = np.zeros_like(first)
     last[kind] = np.arange(len(kind))
     nodes = np.union1d(first, last)
-    degree = np.diff(incidence.indptr)
+    degree = np.diff(table.indptr)
     nodes = nodes[np.argsort(degree[nodes], kind="stable")]
     nodes = nodes[degree[nodes] > 0]
 
     by_component = nodes[np.argsort(component[nodes], kind="stable")]
     members = np.split(by_component, np.flatnonzero(np.diff(component[by_component])) + 1)
-    bottlenecks = [_bottleneck(incidence, group) for group in members if len(group) > 1]
+    bottlenecks = [_bottleneck(table, group) for group in members if len(group) > 1]
     if not bottlenecks:
         return Links(None, True, None, None)
     thinnest, pair = min(bottlenecks)
-    lightest, exact = _lightest(incidence[nodes])
+    lightest, exact = _lightest(table[nodes])
     return Links(min(lightest, thinnest), exact, thinnest, pair)
 
 
@@ -94,7 +96,7 @@ def _shared(rows: sparse.csr_array, few: sparse.csr_array) -> NDArray[np.float32
     return np.asarray(rows @ few.toarray().T)
 
 
-def _bottleneck(incidence: sparse.csr_array, nodes: Ints) -> tuple[int, tuple[int, int]]:
+def _bottleneck(table: sparse.csr_array, nodes: Ints) -> tuple[int, tuple[int, int]]:
     """The thinnest link of a maximum spanning tree, by Prim's method in batches.
 
     Any link no thinner than the thinnest so far may join the tree, so most nodes join at once.
@@ -106,7 +108,7 @@ def _bottleneck(incidence: sparse.csr_array, nodes: Ints) -> tuple[int, tuple[in
         if len(waiting):
             spread = np.unique(np.linspace(0, len(waiting) - 1, _BATCH).astype(int))
             batch, waiting = waiting[spread], np.delete(waiting, spread)
-            shared = _shared(incidence[outside], incidence[batch])
+            shared = _shared(table[outside], table[batch])
             partner = np.where(shared.max(axis=1) > best, batch[shared.argmax(axis=1)], partner)
             best = np.maximum(best, shared.max(axis=1))
         else:

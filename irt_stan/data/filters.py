@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from irt_stan.arrays import Ints, Mask
+from irt_stan.arrays import Ints, Mask, is_rising
 from irt_stan.data import advice, values
 from irt_stan.data.ledger import Ledger
 from irt_stan.data.sides import Side, column_of_any_table
@@ -83,13 +83,16 @@ def _require_flags(column: pd.Series, read: Mask, key: str, ledger: Ledger) -> N
 
 
 def drop_duplicates(
-    table: Table, spec: DataSpec, items: Side, rater: Ints, ledger: Ledger, sides: list[str]
+    table: Table, spec: DataSpec, items: Side, rater: Ints | None, ledger: Ledger, sides: list[str]
 ) -> None:
     if spec.duplicates == "all":
         return
     persons, frame = ledger.persons, table.frame
     work = persons.codes * len(items.ids) + items.codes
-    pair = pd.Series(work * (rater.max() + 1) + rater)[ledger.kept]
+    work = work if rater is None else work * (rater.max() + 1) + rater
+    if is_rising(work) or is_rising(np.sort(work[ledger.kept])):
+        return
+    pair = pd.Series(work)[ledger.kept]
     repeats = pair.index[pair.duplicated(keep="last" if spec.duplicates == "last" else "first")]
     if len(repeats) and spec.duplicates == "refuse":
         firsts = pair.index.to_series().groupby(pair).transform("first")[repeats].to_numpy()
@@ -119,5 +122,6 @@ def drop_sparse(spec: DataSpec, persons: Side, items: Side, ledger: Ledger) -> N
             f"{noun} has under {least} responses",
         )
         for side, least, noun in minimums
+        if least > 1
     ):
         pass

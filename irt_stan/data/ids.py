@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from irt_stan.arrays import distinct_cases
 from irt_stan.data.table import Table
 from irt_stan.errors import InputError, some_of
 
@@ -24,12 +25,14 @@ def natural_key(text: str) -> tuple[list[str], str]:
 def identify(table: Table, columns: Sequence[str]) -> tuple[NDArray[np.intp], pd.DataFrame]:
     """Each row's number among the distinct ids, and those ids, indexed by one label each."""
     ids = table.frame[list(columns)]
-    codes = ids.groupby(list(columns), observed=True, sort=False).ngroup().to_numpy()
-    distinct = ids.iloc[np.unique(codes, return_index=True)[1]].astype("str")
-    rows = list(distinct.itertuples(index=False, name=None))
+    first, codes = distinct_cases(*(ids[name].cat.codes.to_numpy() for name in columns))
+    distinct = ids.iloc[first].astype("str")
+    rows = list(zip(*(distinct[name].tolist() for name in columns), strict=True))
     order = sorted(range(len(rows)), key=lambda n: [natural_key(part) for part in rows[n]])
     labels = [_label(rows[n]) for n in order]
-    return np.argsort(order)[codes], distinct.iloc[order].set_axis(pd.Index(labels, dtype="str"))
+    return np.argsort(order).take(codes), distinct.iloc[order].set_axis(
+        pd.Index(labels, dtype="str")
+    )
 
 
 def require_ids(table: Table, columns: Sequence[str], among: NDArray[np.bool_]) -> None:
@@ -51,7 +54,7 @@ def near_twins(labels: pd.Index, noun: str) -> tuple[str, ...]:
 
 
 def id_labels(ids: pd.DataFrame) -> list[str]:
-    return [_label(row) for row in ids.itertuples(index=False, name=None)]
+    return [*map(_label, zip(*(own.tolist() for _, own in ids.items()), strict=True))]
 
 
 def _label(parts: tuple[str, ...]) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from irt_stan import limits
-from irt_stan.arrays import Mask
+from irt_stan.arrays import Mask, numbered
 from irt_stan.data import values
 from irt_stan.data.keys import as_options
 from irt_stan.data.several import read_responses_sheet
@@ -197,7 +197,7 @@ def _doubtful(names: list[str], spec: DataSpec) -> list[str]:
 def _melted(sheet: Sheet, ids: list[str], columns: list[str], spec: DataSpec, noun: str) -> Long:
     spread, place = getattr(spec, noun)[0], {name: at for at, name in enumerate(sheet.header)}
     chosen = np.array([place[name] for name in columns])
-    given = (sheet.codes != 0)[:, chosen] | bool(spec.key and spec.blank != "missing")
+    given = (sheet.codes != 0).take(chosen, axis=1) | bool(spec.key and spec.blank != "missing")
     given[:, 0] |= ~given.any(axis=1)  # so that a row with no response is still listed
     limits.require_at_most(sheet.source, int(given.sum()), limits.MOST_ROWS, "responses")
     others = as_table(sheet, np.setdiff1d(range(len(sheet.header)), chosen)).frame
@@ -206,15 +206,17 @@ def _melted(sheet: Sheet, ids: list[str], columns: list[str], spec: DataSpec, no
             f"{sheet.source} has a column {name!r}, as a long table does. Rename it, or leave "
             "out `layout`, `columns` and `attributes`."
         )
-    row, column = np.nonzero(given)
+    row = np.arange(len(given), dtype=np.int32).repeat(given.sum(axis=1))
+    column = np.broadcast_to(np.arange(len(chosen), dtype=np.int32), given.shape)[given]
+    texts, cells = numbered(sheet.codes.take(chosen, axis=1)[given])
     made = {
         spread: pd.Categorical.from_codes(column, pd.Index(columns, dtype="str")),
-        spec.response: pd.Categorical.from_codes(sheet.codes[row, chosen[column]], sheet.texts),
+        spec.response: pd.Categorical.from_codes(cells, sheet.texts[texts]),
     }
     long = Table(sheet.source, others.take(row).assign(**made), sheet.notes)
-    long, stray = not_data(long, ids, [spread], spec.response, spec, np.c_[row, column])
+    long, stray = not_data(long, ids, [spread], spec.response, spec, [row, column])
     is_data = ~np.any(list(stray.values()), axis=0) & ~values.absent(long.frame[spec.response])
-    used = [columns[at] for at in np.flatnonzero(np.bincount(column[is_data]))] or columns
+    used = [columns[at] for at in numbered(column[is_data])[0]] or columns
     doubtful = [] if spec.columns else _doubtful(used, spec)
     if doubtful := [
         n

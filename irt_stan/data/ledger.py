@@ -43,13 +43,15 @@ class Ledger:
 
     def numbers(self, column: pd.Series, among: Mask) -> Floats:
         """Of these rows, and NaN for the others."""
-        found = np.full(len(column), np.nan)
+        self.require_unambiguous(column, among)
+        return np.where(among, values.numbers(column), np.nan)
+
+    def require_unambiguous(self, column: pd.Series, among: Mask) -> None:
         try:
-            found[among] = values.unambiguous_numbers(column[among], self.source)
+            values.require_unambiguous(column[among], self.source)
         except InputError:
             fault = (
                 'has a mark that could be for decimals or thousands. Set `decimal` to "," or ".", '
                 "or save the numbers with a decimal point and no other mark."
             )
             raise self.refusal(column, among & column.str.contains(",").to_numpy(), fault) from None
-        return found

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from irt_stan import limits
-from irt_stan.arrays import Floats, Mask
+from irt_stan.arrays import Floats, Mask, distinct_cases, is_rising
 from irt_stan.data import advice, attributes, values
 from irt_stan.data.filters import apply_filters, drop_duplicates, drop_sparse
 from irt_stan.data.ids import natural_key, near_twins
@@ -67,7 +67,7 @@ def responses_of(
     for reason, stray in long.not_data.items():
         ledger.drop(stray, reason)
     is_data = ledger.kept
-    listed = np.bincount(persons.codes[is_data], minlength=len(persons.ids)) > 0
+    listed = _occurs(persons, is_data)
     is_unscored = persons.ids.index.isin(list(unscored))
     ledger.drop(unread := is_unscored[persons.codes], "cannot be scored")
     listed &= apply_filters(table, spec, persons, items, ledger, ~unread)
@@ -84,7 +84,7 @@ def responses_of(
         if (empty := ledger.kept & (table.frame[name] == "").to_numpy()).any():
             fault = "the id is empty. Fill it in, or remove the row."
             raise ledger.refusal(table.frame[name], empty, fault)
-    answered = items.ids.index[np.unique(items.codes[ledger.kept])]
+    answered = items.ids.index[_occurs(items, ledger.kept)]
     if only_items is not None:
         ledger.drop(~items.ids.index.isin(list(only_items))[items.codes], "is no item of the run")
     number = values.numbers(text)
@@ -93,17 +93,18 @@ def responses_of(
         names = pd.Series(items.ids.index[items.codes]) if headers is None else headers
         remedy = advice.for_text(table.frame[kept], text[kept], names[kept], spec, across)
         raise ledger.refusal(text, bad, f"is not a finite number. {remedy}", headers)
-    ledger.numbers(text, ledger.kept)
+    ledger.require_unambiguous(text, ledger.kept)
     # A run's items are known by their ids, so only a fit can add a column to those.
     sides = ["person", "item"][: 2 if only_items is None else 1]
-    rater = numbered["rater"][0] if "rater" in numbered else 0 * items.codes
+    rater = numbered["rater"][0] if "rater" in numbered else None
     drop_duplicates(table, spec, items, rater, ledger, [each for each in sides if each != across])
     drop_sparse(spec, persons, items, ledger)
     if not ledger.kept.any() and only_items is None:
         raise nothing_left(table.source, ledger.dropped, spec)
 
-    rows = pd.DataFrame({"person": persons.codes, "item": items.codes, "row": text.index})
-    rows["response"] = np.where(absent, np.nan, number)
+    number[absent] = np.nan
+    cells = {"person": persons.codes, "item": items.codes, "row": text.index, "response": number}
+    rows = pd.DataFrame(cells, copy=False)
     rows = rows.assign(**_companions(table, spec, items, ledger, ~unread))
     rows = rows.assign(**{name: codes for name, (codes, _) in numbered.items()})
     if (percent := values.percentages(text)).any():
@@ -113,7 +114,8 @@ def responses_of(
         str(text.name),
         *(table.find(n) or "" for n in (spec.testlet, spec.domain)),
     }
-    telling = is_data & ~(unread & pd.Series(persons.codes).duplicated().to_numpy())
+    telling = is_data.copy()
+    telling[unread] &= ~pd.Series(persons.codes[unread]).duplicated().to_numpy()
     person_facts = attributes.fold(
         Table(table.source, table.frame[telling]),
         persons.codes[telling],
@@ -131,10 +133,10 @@ def responses_of(
     return Responses(
         source=table.source,
         spec=spec,
-        rows=rows[ledger.kept].sort_values(list(rows.columns.drop("row"))),
+        rows=_in_order(rows[ledger.kept], len(items.ids)),
         persons=attributes.combine(persons.ids, person_facts, persons.looked_up),
         items=attributes.combine(items.ids, item_facts, items.looked_up),
-        scores_seen=rows[["item", "response"]].dropna().drop_duplicates(),
+        scores_seen=_distinct_scores(rows[["item", "response"]].dropna()),
         dropped=ledger.dropped,
         item_conflicts=item_facts.conflicts,
         notes=(*table.notes, *persons.notes, *items.notes, *ledger.notes),
@@ -150,6 +152,25 @@ def responses_of(
         raters=numbered["rater"][1] if "rater" in numbered else (),
         options=numbered["option"][1] if "option" in numbered else (),
     ).narrowed(is_unscored | (listed & (persons.ids != "").all(axis=1).to_numpy()))
+
+
+def _occurs(side: Side, among: Mask) -> Mask:
+    found = np.zeros(len(side.ids), dtype=bool)
+    found[side.codes if among.all() else side.codes[among]] = True
+    return found
+
+
+def _in_order(rows: pd.DataFrame, n_items: int) -> pd.DataFrame:
+    """By person and item, and repeats by their values, so that the file's order leaves no trace."""
+    if is_rising(pair := rows["person"].to_numpy() * n_items + rows["item"].to_numpy()):
+        return rows
+    if is_rising(pair[order := np.argsort(pair, stable=True)]):
+        return rows.take(order)
+    return rows.sort_values(list(rows.columns.drop("row")))
+
+
+def _distinct_scores(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.take(distinct_cases(rows["item"].to_numpy(), rows["response"].to_numpy())[0])
 
 
 def _raters(table: Table, spec: DataSpec, ledger: Ledger) -> pd.Series | None:

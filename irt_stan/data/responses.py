@@ -51,11 +51,16 @@ class Responses:
 
     @property
     def person(self) -> NDArray[np.intp]:
-        return self.rows["person"].to_numpy()
+        # Not `to_numpy`, whose array is read-only, so that `bincount` and `take` would copy it.
+        return np.asarray(self.rows["person"].array)
 
     @property
     def item(self) -> NDArray[np.intp]:
-        return self.rows["item"].to_numpy()
+        return np.asarray(self.rows["item"].array)
+
+    @property
+    def response(self) -> NDArray[np.float64]:
+        return np.asarray(self.rows["response"].array)
 
     def refusal(self, bad: NDArray[np.bool_], explain: Callable[[int], str]) -> PersonsError:
         """For these of the rows, with `explain` to say what is wrong with each, by position."""
@@ -120,6 +125,8 @@ class Responses:
         items = np.bincount(self.item, minlength=len(self.items)) > 0
         item_number = np.cumsum(items) - 1
         seen = self.scores_seen[items[self.scores_seen["item"]]]
+        if persons.all() and items.all():
+            return replace(self, rows=self.rows.reset_index(drop=True))
         return replace(
             self,
             rows=self.rows.assign(

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from irt_stan.arrays import Ints, Mask
+from irt_stan.arrays import Ints, Mask, Rows, first_of_each, numbered
 from irt_stan.data import values
 from irt_stan.data.sheet import Sheet
 from irt_stan.data.summaries import is_named_as_one, summaries
@@ -34,7 +34,7 @@ def not_data(
     across: Sequence[str],
     response: str,
     spec: DataSpec,
-    places: Ints | None = None,
+    places: Sequence[Ints] | None = None,
 ) -> tuple[Table, dict[str, Mask]]:
     """The table, with marks as scores, and its stray rows by reason.
 
@@ -44,25 +44,26 @@ def not_data(
     ids = [*down, *across] if places is None else down
     is_header = np.all([_is_header(frame[name]) for name in ids], axis=0)
     absent = values.absent(frame[response], spec.missing) | is_header
-    if not spec.key and frame[response][~absent].isin(values.MARKS).mean() > _MOSTLY:
+    has_marks = not spec.key and frame[response].cat.categories.isin(values.MARKS).any()
+    if has_marks and frame[response][~absent].isin(values.MARKS).mean() > _MOSTLY:
         scores = frame[response].astype("str").replace(values.MARKS).astype("category")
         frame, notes = frame.assign(**{response: scores}), (*notes, values.OF_MARKS)
     is_long = places is None
     if places is None:
-        places = np.column_stack([_numbered(frame[own]) for own in sides])
-    value = np.where(absent | bool(spec.key), np.nan, values.numbers(frame[response]))
-    has_no_id = (frame[[*down, *across]] == "").any(axis=1).to_numpy()
+        places = [_numbered(frame[own]).to_numpy() for own in sides]
+    value = values.numbers(frame[response])
+    value[absent | bool(spec.key)] = np.nan
+    has_no_id = np.any([frame[name] == "" for name in (*down, *across)], axis=0)
     # A long table's grand total lacks an id, so it could be no response anyway.
     labels = (pd.Index(frame[name][has_no_id], dtype="str") for name in (*down, *across))
     is_summary = np.zeros(len(frame), dtype=bool)
     is_summary[has_no_id] = np.any([is_named_as_one(own) for own in labels], axis=0)
     for side, names in enumerate(sides):
-        used = np.isfinite(value) & ~is_summary
-        line, first = pd.factorize(places[used, side], sort=True)
-        rows = np.empty(len(first), dtype=int)
-        rows[line] = np.flatnonzero(used)
-        label = pd.Index(frame[names[-1]].iloc[rows], dtype="str")
-        found, doubtful = summaries(line, places[used, 1 - side], value[used], label, is_long)
+        is_used = np.isfinite(value) & ~is_summary
+        used: Rows = slice(None) if is_used.all() else np.flatnonzero(is_used)
+        first, line = numbered(places[side][used])
+        label = pd.Index(frame[names[-1]].iloc[used].iloc[first_of_each(line)], dtype="str")
+        found, doubtful = summaries(line, places[1 - side][used], value[used], label, is_long)
         dropped = spec.drop.get(find_column(spec.drop, names[-1]) or "", ())
         if doubts := [name for name in label[doubtful] if name not in dropped]:
             raise InputError(
@@ -71,7 +72,7 @@ def not_data(
                 "it another name."
             )
         if found:
-            is_summary |= np.isin(places[:, side], first[found])
+            is_summary |= np.isin(places[side], first[found])
             listed = some_of(label[found].unique(), 10)
             notes += (f"These only sum up the others, so are left out: {listed}.",)
     stray = {"repeats the header": is_header, "is a total or an average": is_summary}
@@ -79,8 +80,7 @@ def not_data(
 
 
 def _is_header(column: pd.Series) -> Mask:
-    words = column.cat.categories
-    return column.isin(words[words.str.lower() == str(column.name).lower()]).to_numpy()
+    return (column.cat.categories.str.lower() == str(column.name).lower())[column.cat.codes]
 
 
 def _numbered(ids: pd.DataFrame) -> pd.Series:

@@ -44,8 +44,9 @@ def is_named_as_one(names: pd.Index) -> Mask:
 def summaries(line: Ints, across: Ints, value: Floats, names: pd.Index, is_long: bool) -> Summaries:
     """Among the lines, from their cells in the file's order. A sample of those is enough."""
     named = is_named_as_one(names)
-    places = np.flatnonzero(np.bincount(across, minlength=1) > 1)
-    if len(names) < 3 or not len(places) or not (named.any() or (value != (value > 0)).any()):
+    if len(names) < 3 or not (named.any() or (value != (value > 0)).any()):
+        return Summaries([], [])
+    if not len(places := np.flatnonzero(np.bincount(across, minlength=1) > 1)):
         return Summaries([], [])
     places = places[:: 1 + len(places) // int(np.clip(10**6 // len(names), 10, 100))]
     x, own = np.full((len(names), len(places)), np.nan), np.isin(across, places)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from irt_stan.arrays import Ints
 from irt_stan.data.separators import could_be_thousands, in_doubt
 from irt_stan.errors import InputError
 from irt_stan.spec.section import Value
@@ -51,7 +52,12 @@ def failed(column: pd.Series) -> NDArray[np.bool_]:
     return column.str.fullmatch(_SHEET_ERROR).to_numpy() & ~absent(column)
 
 
-def _distinct(column: pd.Series) -> tuple[NDArray[np.intp], list[str]]:
+def _distinct(column: pd.Series) -> tuple[Ints, list[str]]:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        places, texts = column.cat.codes.to_numpy(), column.cat.categories
+        used = np.zeros(len(texts), dtype=bool)
+        used[places] = True
+        return places if used.all() else (np.cumsum(used) - 1)[places], texts[used].tolist()
     codes, distinct = pd.factorize(column)
     return codes, distinct.tolist()
 
@@ -90,7 +96,11 @@ def require_numbers(column: pd.Series, source: str, remedy: str) -> NDArray[np.f
 
 def unambiguous_numbers(column: pd.Series, source: str) -> NDArray[np.float64]:
     """As `numbers`, but an error if the commas might not be decimal."""
+    require_unambiguous(column, source)
+    return numbers(column)
+
+
+def require_unambiguous(column: pd.Series, source: str) -> None:
     with_comma = [text for text in _distinct(column)[1] if "," in text]
     if with_comma and all(map(could_be_thousands, with_comma)):
         raise in_doubt(column, with_comma[0], source)
-    return numbers(column)

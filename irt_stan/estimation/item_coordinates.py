@@ -97,7 +97,8 @@ class ItemCoordinates:
         free, given = self.pivot + values[:, :count] / slope, self.given[:count] - origin
         values[:, :count] = np.where(np.isnan(given), free, given)
         tied = np.flatnonzero(self.items.is_tied)
-        values[:, tied] = values @ self.explained[tied].T
+        if len(tied):
+            values[:, tied] = values @ self.explained[tied].T
         for name, own in self.items.parameters.items():
             if own.centre:
                 places = self.places[name]
@@ -112,20 +113,32 @@ class ItemCoordinates:
         own[self.ordered] = np.log(values[self.ordered] - values[self.ordered - 1])
         return ((own - self.rough) * np.sqrt(self.information))[self.free]
 
-    def derivatives(self, values: Floats) -> sparse.csr_array:
-        """Of the values by the coordinates."""
-        count, size = len(self.pivot), len(values)
-        own = self.information**-0.5 * np.isnan(self.given)
-        own[:count] /= np.exp(self.designs["slope"] @ values)
+    def by_coordinates[Rows: (Floats, sparse.csr_array)](
+        self, by_values: Rows, values: Floats
+    ) -> Rows:
+        """The chain rule, for a gradient or for a sparse matrix of them."""
+        count, slope = len(self.pivot), self.designs["slope"]
+        own = self.information**-0.5
+        own[:count] /= np.exp(slope @ values)
         own[self.ordered] *= values[self.ordered] - values[self.ordered - 1]
-        total = sparse.diags_array(own, format="csr")
+        by_values = (
+            by_values
+            + by_values @ self.designs["difficulty"].T * (self.pivot - values[:count]) @ slope
+        )
+        return by_values @ self._running_sums * own[self.free]
+
+    @cached_property
+    def _running_sums(self) -> sparse.csr_array:
+        """Which coordinates each value takes: its own, and if ordered those of the one before."""
+        total = sparse.eye_array(size := len(self.given), format="csr")
         for at in self.ordered:
             total += sparse.csr_array(([1.0], ([at], [at - 1])), (size, size)) @ total
-        by_slope = sparse.diags_array(self.pivot - values[:count], shape=(size, count))
-        return (total + by_slope @ self.designs["slope"] @ total)[:, self.free]
+        return total[:, self.free]
 
-    def constrained(self, derivatives: sparse.csr_array) -> sparse.csr_array:
-        """Those of the values, with what formulas and given means then make of them."""
+    @cached_property
+    def constraint(self) -> sparse.csr_array:
+        """What formulas and given means make of a change in the values."""
+        derivatives = sparse.eye_array(len(self.given), format="csr")
         if self.items.is_tied.any():
             shape = len(self.given), len(self.pivot)
             tied = sparse.diags_array(1.0 * self.items.is_tied, shape=shape)

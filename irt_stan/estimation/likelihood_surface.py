@@ -5,34 +5,34 @@ from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
-from scipy import optimize, sparse
+from scipy import sparse
 
 from irt_stan.arrays import Floats, Ints
 from irt_stan.errors import FitTimeoutError
+from irt_stan.estimation.ascent import SMALL_GAIN, ascend
 from irt_stan.estimation.coordinates import Point
 from irt_stan.estimation.curvature import Curvature, Layout, complete_information, inverse_root
 from irt_stan.estimation.marginal import Mode, OnGrid, flattened, unflattened
-from irt_stan.estimation.rough_fit import rough_fit
+from irt_stan.estimation.rough_fit import rough_fit_of_some
 from irt_stan.integrate.derivatives import Derivatives
-from irt_stan.integrate.quadrature import Grid
+from irt_stan.integrate.quadrature import Expected, Grid
 from irt_stan.model.blocks import Draws, parameters_of
 from irt_stan.model.problem import Parameters, Problem
 from irt_stan.model.scale import unit_of
 from irt_stan.spec.fit import FitSettings
 
 _ROUNDS = (6, 40, 60, 100, 100)  # of iterations
-_PATIENCE = 12  # iterations, in which to make a small gain
 _MOST_COLOURS_TO_WHITEN = 16
 _LEAST_STRENGTH = 0.02
-_LEVEL = 1e-5  # the largest gradient at a maximum, where a curvature of 1 is typical
-_SMALL_GAIN = 1e-5
 _FEW_VALUES = 1e6
 
 
 class LikelihoodSurface(OnGrid):
+    _last: tuple[Floats, Expected] | None
+
     def __init__(self, problem: Problem, settings: FitSettings, start: Parameters | None = None):
         self._timeout, self._started = settings.timeout, time.monotonic()
-        super().__init__(problem, rough_fit(problem), settings.grid_tolerance, start)
+        super().__init__(problem, rough_fit_of_some(problem), settings.grid_tolerance, start)
 
     @cached_property
     def _derivatives(self) -> Derivatives:
@@ -56,15 +56,15 @@ class LikelihoodSurface(OnGrid):
         return unit_of(self.problem, self.coordinates.data["trait_sd_rough"])
 
     def _load(self) -> None:
-        grid = self.grid
+        grid, self._last = self.grid, None
         self._derivatives.use(Grid(grid.step * self._unit[0], grid.nodes, layers=grid.layers))
 
     def _values(self, raw: Floats) -> Draws:
         rows = self.coordinates.without_priors(unflattened(self._origin, raw[None]))
         return {name: own[0] for name, own in rows.items()} | {"unit": self._unit}
 
-    def height(self, raw: Floats, mass: Floats | None = None) -> tuple[float, Floats]:
-        """With its gradient. Given the posteriors' `mass`, that is of EM's objective."""
+    def height(self, raw: Floats, held: Expected | None = None) -> tuple[float, Floats]:
+        """With its gradient. With the posteriors `held`, that is of EM's objective."""
         if self._timeout and time.monotonic() > self._started + self._timeout:
             raise FitTimeoutError(
                 f"The fit passed its timeout of {self._timeout:g} s while finding the maximum. "
@@ -72,13 +72,13 @@ class LikelihoodSurface(OnGrid):
             )
         data, of_items, values = self.coordinates.data, self.coordinates.of_items, self._values(raw)
         at = parameters_of(self.coordinates.blocks(values))
-        value, natural = self._derivatives.gradient(at, mass)
+        value, natural = self._derivatives.gradient(at, held or self._expected(raw, at))
         # Both penalties are 0 at the maximum, unless an item runs against the others.
         slopes, severities = of_items.places["slope"], data["severity"] - 1
         below = np.minimum(values["value"][slopes] - np.log(data["least_slope"]), 0)
         value -= data["floor_stiffness"] * below @ below
         natural[slopes] -= 2 * data["floor_stiffness"] * below
-        gradient = natural @ self._jacobian(values)
+        gradient = self._by_coordinates(natural, values)
         if len(severities):
             own, information = self._of_value[severities], of_items.information[severities]
             by_raw = data["severity_weight"] / np.sqrt(information)
@@ -95,13 +95,46 @@ class LikelihoodSurface(OnGrid):
         found[self.coordinates.of_items.free] = [*self.places["difficulty"], *self.places["other"]]
         return found
 
+    def _expected(self, raw: Floats, at: Parameters) -> Expected:
+        """A round of the search, the curvature and the verdict each start where the last ended."""
+        if self._last is None or not np.array_equal(raw, self._last[0]):
+            self._last = raw, self._derivatives.expected(at)
+        return self._last[1]
+
+    def _by_coordinates(self, by_natural: Floats, values: Draws) -> Floats:
+        """As times `_jacobian`, which takes longer to build than a small model's gradient."""
+        of_items, count = self.coordinates.of_items, len(values["value"])
+        by_values = by_natural[:count] @ of_items.constraint
+        by_others = by_values @ self._by_origin + by_natural[count:] @ self._of_population(values)
+        return np.append(by_others, of_items.by_coordinates(by_values, values["value"]))
+
     def _jacobian(self, values: Draws) -> sparse.csr_array:
         """Of the natural parameters by the coordinates."""
-        data, latent, at = self.coordinates.data, self.problem.latent, self.places
         of_items = self.coordinates.of_items
+        by_items = of_items.by_coordinates(of_items.constraint, values["value"])
+        blocks = [
+            [of_items.constraint @ self._by_origin, by_items],
+            [sparse.csr_array(self._of_population(values)), None],
+        ]
+        return sparse.block_array(blocks, format="csr")
+
+    @cached_property
+    def _by_origin(self) -> sparse.csr_array:
+        """The items' values, by the coordinates that are not the items'."""
+        data, at = self.coordinates.data, self.places
         first = sum(len(own) for name, own in at.items() if name not in ("difficulty", "other"))
+        anchors = data["anchored_difficulty"] - 1
+        moved = (
+            np.full(len(anchors), -data["origin_scale"][0]),
+            (anchors, at["origin"].repeat(len(anchors))),
+        )
+        return sparse.csr_array(moved, (self._derivatives.n_values, first))
+
+    def _of_population(self, values: Draws) -> Floats:
+        """The other natural parameters, by the same."""
+        data, latent, at = self.coordinates.data, self.problem.latent, self.places
         testlet, coefficient, group = np.split(
-            np.zeros((self._derivatives.size - len(values["value"]), first)),
+            np.zeros((self._derivatives.size - len(values["value"]), self._by_origin.shape[1])),
             np.cumsum([len(latent.testlets), len(latent.covariates)]),
         )
         is_own = latent.sd_of_testlet[:, None] == data["free_testlet_sd"] - 1
@@ -111,17 +144,7 @@ class LikelihoodSurface(OnGrid):
         group[:, at["trait_sd"]] = data["trait_sd_scale"]
         is_own = latent.sd_of_group[:, None] == np.arange(1, latent.n_group_sds)
         group[:, at["sd_ratio"]] = is_own * data["sd_ratio_scale"]
-        anchors = data["anchored_difficulty"] - 1
-        moved = (
-            np.full(len(anchors), -data["origin_scale"][0]),
-            (anchors, at["origin"].repeat(len(anchors))),
-        )
-        by_origin = sparse.csr_array(moved, (len(values["value"]), first))
-        of_population = sparse.csr_array(np.vstack([testlet, coefficient, group]))
-        by_items = of_items.constrained(of_items.derivatives(values["value"]))
-        by_items.resize(self._derivatives.size, by_items.shape[1])
-        by_others = sparse.vstack([of_items.constrained(by_origin), of_population], format="csr")
-        return sparse.hstack([by_others, by_items], format="csr")
+        return np.vstack([testlet, coefficient, group])
 
     @cached_property
     def layout(self) -> Layout:
@@ -151,8 +174,8 @@ class LikelihoodSurface(OnGrid):
 
     def _complete_information(self, raw: Floats) -> tuple[Parameters, sparse.csr_array]:
         at = parameters_of(self.coordinates.blocks(self._values(raw)))
-        mass = self._derivatives.quadrature.posterior(at).mass
-        return at, complete_information(lambda move: self.height(raw + move, mass)[1], self.layout)
+        held = self._expected(raw, at)
+        return at, complete_information(lambda move: self.height(raw + move, held)[1], self.layout)
 
     def curvature(self, mode: Mode) -> Curvature:
         at, complete = self._complete_information(flattened(mode.point))
@@ -172,35 +195,16 @@ class LikelihoodSurface(OnGrid):
         """By L-BFGS. Where it is cheap, EM's curvature whitens the coordinates between rounds."""
         raw, value = flattened(start or self._origin), -np.inf
         whitens = self.layout.colour.max() < _MOST_COLOURS_TO_WHITEN
-        root = sparse.eye_array(len(raw), format="csr")
+        root, of_items = sparse.eye_array(len(raw), format="csr"), self.coordinates.of_items
+        reach = np.full(len(raw), np.sqrt(len(self.problem.persons)))  # about a logit
+        reach[self._of_value[of_items.free]] = np.sqrt(of_items.information[of_items.free])
         for number, most in enumerate(_ROUNDS if whitens else [2 * sum(_ROUNDS), 20]):
+            if whitens and start and not number:
+                continue  # the first round only brings the rough fit near
             if whitens and number:
                 information = self._complete_information(raw)[1]
                 root = inverse_root(information, self.layout, _LEAST_STRENGTH)[0]
-            found = self._ascend(raw, root, most)
-            raw, gain, value = raw + root @ found.x, -found.fun - value, -found.fun
-            if np.abs(found.jac).max() < 30 * _LEVEL or not gain > _SMALL_GAIN:
+            before, (raw, value, is_level) = value, ascend(self.height, raw, root, reach, most)
+            if is_level or not value - before > SMALL_GAIN:
                 break
-        return Mode(unflattened(self._origin, raw), self._values(raw), float(value))
-
-    def _ascend(self, raw: Floats, root: sparse.csr_array, most: int) -> optimize.OptimizeResult:
-        worst, losses = [-np.inf], []
-
-        def loss(move: Floats) -> tuple[float, Floats]:
-            with np.errstate(all="ignore"):
-                value, gradient = self.height(raw + root @ move)
-            if np.isfinite(value) and np.isfinite(gradient).all():
-                worst[0] = max(worst[0], -value)
-                return -value, -gradient @ root
-            return float(worst[0] + 1 + move @ move), move  # which sends the line search back
-
-        def stop_if_level(intermediate_result: optimize.OptimizeResult) -> None:
-            losses.append(intermediate_result.fun)
-            if len(losses) > _PATIENCE and losses[-1 - _PATIENCE] - losses[-1] < _SMALL_GAIN:
-                raise StopIteration
-
-        # A slope that meets its floor is a corner, which takes a long line search to find.
-        options = {"maxiter": most, "maxcor": 30, "maxls": 100, "ftol": 1e-14, "gtol": _LEVEL}
-        return optimize.minimize(
-            loss, 0 * raw, jac=True, method="L-BFGS-B", callback=stop_if_level, options=options
-        )
+        return Mode(unflattened(self._origin, raw), self._values(raw), value)

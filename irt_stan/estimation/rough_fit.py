@@ -12,7 +12,7 @@ from scipy import sparse
 
 from irt_stan.arrays import Floats, Ints, sum_by
 from irt_stan.model.bifactor import is_bifactor
-from irt_stan.model.families.likelihood import at_one_extreme, extremes
+from irt_stan.model.families.likelihood import at_one_extreme
 from irt_stan.model.items import ItemParameter
 from irt_stan.model.parameters import OF_THE_DESIGN, ItemValues
 from irt_stan.model.prediction import Predictor
@@ -21,6 +21,7 @@ from irt_stan.spec.fit import Prior, Priors
 
 _ROUNDS = 5
 _MANY_RESPONSES, _ROUNDS_OF_MANY = 100_000, 2  # for `mml`, whose own steps are then cheaper
+_ENOUGH_EACH = 300  # responses of an item or a rater
 _SWEEPS = 3
 _DELTA = 0.1  # for derivatives by finite differences
 _LEAST_INFORMATION = 0.01
@@ -73,8 +74,7 @@ def rough_fit(problem: Problem) -> RoughFit:
     pivot = sum_by(item, weight * ability, 0) / information
     spread = sum_by(item, weight * (ability - pivot[item]) ** 2, 0)
     # A steep item that everyone passes has a wall and no peak, so only its prior sets its scale.
-    extreme = extremes([items.likelihoods[n] for n in items.likelihood], item, problem.observed)
-    walled = at_one_extreme(extreme, item) & items.has_free_slope
+    walled = at_one_extreme(problem.extremes(), item) & items.has_free_slope
     state.explain(information)
     state.load_on_testlets(weight)
     trait, trait_information = state.theta_seen, state.theta_information
@@ -100,6 +100,23 @@ def rough_fit(problem: Problem) -> RoughFit:
             "difficulty": np.where(walled, _LEAST_INFORMATION, information),
             "slope": np.maximum(items.parameters["slope"].total(spread), _LEAST_INFORMATION),
         },
+    )
+
+
+def rough_fit_of_some(problem: Problem) -> RoughFit:
+    """From no more persons than it takes, for `mml`, which needs nothing of any one of them."""
+    fewest = np.bincount(problem.item).min()
+    if problem.rater is not None:
+        fewest = min(fewest, np.bincount(problem.rater)[1:].min())
+    share = max(_MANY_RESPONSES / len(problem.item), _ENOUGH_EACH / fewest)
+    if share > 0.5:
+        return rough_fit(problem)
+    chosen = np.random.default_rng(0).random(len(problem.persons)) < 1.1 * share
+    found = rough_fit(problem.of_persons(chosen))
+    return replace(
+        found,
+        theta_information=np.full(len(chosen), found.theta_information.mean()),
+        information={name: own / chosen.mean() for name, own in found.information.items()},
     )
 
 

@@ -9,13 +9,26 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from irt_stan.arrays import Floats, Ints, Mask, distinct_rows, numbered, starts
+from irt_stan.arrays import (
+    Floats,
+    Ints,
+    Mask,
+    distinct_cases,
+    distinct_rows,
+    distinct_signatures,
+    incidence,
+    numbered,
+    projections,
+    starts,
+)
 from irt_stan.integrate.tables import Table, as_one, tabulate
 from irt_stan.model.families.likelihood import Term
 from irt_stan.model.parameters import ItemValues
 from irt_stan.model.problem import Problem, Sample
+from irt_stan.threads import in_threads
 
 _DENSE_ABOVE = 0.05  # the share of weights that are not 0
+_RESPONSES_AT_ONCE = 300_000
 
 
 @dataclass(frozen=True)
@@ -26,6 +39,7 @@ class Section:
         forms, cells: weights, a row per distinct form or cell.
         form: each distinct cell's form, in increasing order.
         persons, cell: who answered in the section, and each one's cell.
+        cases, case_weight: each distinct response once, and the weight of all who gave it.
         is_quadratic: a testlet of parabolas, whose effect is averaged out in closed form.
         is_bifactor: a testlet whose items have testlet slopes, and so a table each.
     """
@@ -36,6 +50,8 @@ class Section:
     form: Ints
     persons: Ints
     cell: Ints
+    cases: Problem
+    case_weight: Floats
     is_quadratic: bool
     is_bifactor: bool
 
@@ -65,11 +81,25 @@ class Section:
     @cached_property
     def _split(self) -> tuple[sparse.csr_array, Ints, sparse.csr_array | Floats]:
         """The cells' weights on linear columns, the other columns that they use, and those."""
-        used = np.bincount(self.cells.indices, minlength=len(self.is_linear)) > 0
+        cells, count = self.cells, self.is_linear.sum()
+        if self.is_linear[:count].all() and cells.indices.max(initial=0) < count:
+            shape = cells.shape[0], count  # as they stand, since these are a fit's largest arrays
+            linear = sparse.csr_array((cells.data, cells.indices, cells.indptr), shape)
+            return linear, np.empty(0, dtype=np.intp), np.empty((shape[0], 0))
+        used = np.bincount(cells.indices, minlength=len(self.is_linear)) > 0
         others = np.flatnonzero(used & ~self.is_linear)
         rest = self.cells[:, others]
         is_dense = _DENSE_ABOVE * np.prod(rest.shape) < rest.nnz
         return self.cells[:, self.is_linear], others, rest.toarray() if is_dense else rest
+
+    @property
+    def linear(self) -> sparse.csr_array:
+        return self._split[0]
+
+    @property
+    def is_all_linear(self) -> bool:
+        """Whether cells of one form differ only on linear columns."""
+        return not len(self._split[1]) and self.linear.shape[1] > 0
 
     @cached_property
     def _in_form(self) -> sparse.csr_array:
@@ -154,17 +184,21 @@ class Cells:
     population: Ints
     weight: Floats
 
+    @cached_property
+    def strata(self) -> tuple[Ints, Ints]:
+        """With no testlets: a pattern of each form and population, and each pattern's pair."""
+        return distinct_cases(self.sections[0].form[self.patterns.indices], self.population)
+
+    @cached_property
+    def by_kind(self) -> tuple[sparse.csr_array, sparse.csr_array]:
+        """`patterns` over the cells that are curves, and over those that are parabolas."""
+        sizes = [len(section.form) for section in self.sections]
+        quadratic = np.repeat([section.is_quadratic for section in self.sections], sizes)
+        return self.patterns[:, ~quadratic], self.patterns[:, quadratic]
+
 
 def build_cells(problem: Problem) -> Cells:
-    section_of_response = problem.latent.testlet_of_item[problem.item]
-    order = np.argsort(
-        section_of_response.astype(np.min_scalar_type(len(problem.latent.testlets))), kind="stable"
-    )
-    sizes = np.bincount(section_of_response, minlength=len(problem.latent.testlets) + 1)
-    sections = [
-        _section(problem, rows, is_testlet=number > 0)
-        for number, rows in enumerate(np.split(order, np.cumsum(sizes)[:-1]))
-    ]
+    sections = [_section(own, number > 0) for number, own in enumerate(_by_section(problem))]
 
     first_cell = starts([len(section.form) for section in sections])
     person = np.concatenate([section.persons for section in sections])
@@ -185,6 +219,14 @@ def build_cells(problem: Problem) -> Cells:
     )
 
 
+def _by_section(problem: Problem) -> list[Problem]:
+    if not (count := len(problem.latent.testlets)):
+        return [problem]
+    section = problem.latent.testlet_of_item.astype(np.min_scalar_type(count))[problem.item]
+    ends = np.cumsum(np.bincount(section, minlength=count + 1))[:-1]
+    return [*map(problem.of_responses, np.split(np.argsort(section, kind="stable"), ends))]
+
+
 def _cache_friendly_order(patterns: sparse.csr_array, first_cell: Ints) -> Ints:
     """Patterns with the same sections together, since they draw on the same few cells."""
     section = np.searchsorted(first_cell, patterns.indices, side="right") - 1
@@ -193,45 +235,48 @@ def _cache_friendly_order(patterns: sparse.csr_array, first_cell: Ints) -> Ints:
     return np.lexsort((patterns.indices[patterns.indptr[1:] - 1], booklet))
 
 
-def _section(problem: Problem, rows: Ints, is_testlet: bool) -> Section:
-    persons, cell_of_row = numbered(problem.person[rows])
-    items = problem.items
-    item = problem.item[rows]
-    is_bifactor = bool(items.has_testlet_slope[item].any())
-    kind = item if is_bifactor else (2 * items.likelihood + items.has_free_slope)[item]
+def _section(problem: Problem, is_testlet: bool) -> Section:
+    """`problem` has only its responses."""
+    (persons, person), items = numbered(problem.person), problem.items
+    first, case = distinct_cases(problem.version, *problem.observed)
+    given, cases = incidence(person, case, (len(persons), len(first))), problem.of_responses(first)
+    is_bifactor = bool(items.has_testlet_slope[cases.item].any())
+    kind = cases.item if is_bifactor else (2 * items.likelihood + items.has_free_slope)[cases.item]
     tables: list[Table] = []
     terms: list[tuple[Ints, Term]] = []
     n_columns = 0
-    kinds = np.flatnonzero(np.bincount(kind))
-    # A slice copies nothing, and these are the largest arrays of a fit.
-    for own in (kind == value if len(kinds) > 1 else slice(None) for value in kinds):
-        table, own_terms = _table(problem, rows[own])
-        if n_columns:
-            own_terms = [term._replace(column=term.column + n_columns) for term in own_terms]
-        terms += [(cell_of_row[own], term) for term in own_terms]
+    for own in (np.flatnonzero(kind == value) for value in np.unique(kind)):
+        table, own_terms = _table(cases, own)
+        terms += [(own, term._replace(column=term.column + n_columns)) for term in own_terms]
         tables.append(table)
         n_columns += table.n_columns
 
-    shape = len(persons), n_columns
-    forms = _weights([entry for entry in terms if entry[1].of_form], shape)
-    cells = _weights([entry for entry in terms if not entry[1].of_form], shape)
-    del terms, item, kind
-    first_form, form = distinct_rows(forms)
-    first_cell, cell = distinct_rows(
-        sparse.hstack([sparse.csr_array(form[:, None] + 1.0), cells], format="csr")
-    )
+    shape = len(first), n_columns
+    of_form = _weights([entry for entry in terms if entry[1].of_form], shape)
+    of_cell = _weights([entry for entry in terms if not entry[1].of_form], shape)
+    by_form, by_cell = np.split(projections(2 * n_columns), 2)
+    signatures = given @ np.hstack([of_form @ by_form, of_cell @ by_cell])
+    first_form, form = distinct_signatures(signatures[:, :2])
+    first_cell, cell = distinct_signatures(signatures[:, :2] + signatures[:, 2:])
     order = np.argsort(form[first_cell], kind="stable")
     kept, is_plain = first_cell[order], is_testlet and bool(tables) and not is_bifactor
     return Section(
         tables,
-        forms[first_form],
-        cells[kept],
+        given[first_form] @ of_form,
+        _product(given, kept, of_cell),
         form[kept],
         persons,
         np.argsort(order)[cell],
+        cases,
+        problem.sample.weight[persons] @ given,
         is_quadratic=is_plain and all(table.is_quadratic for table in tables),
         is_bifactor=is_bifactor,
     )
+
+
+def _product(given: sparse.csr_array, rows: Ints, weights: sparse.csr_array) -> sparse.csr_array:
+    parts = np.array_split(rows, 1 + given.nnz // _RESPONSES_AT_ONCE)
+    return sparse.vstack([*in_threads(lambda own: given[own] @ weights, parts)], format="csr")
 
 
 def _table(problem: Problem, rows: Ints) -> tuple[Table, list[Term]]:

@@ -7,6 +7,7 @@ responses get the same result. Nobody's result depends on who else is in the bat
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +26,7 @@ _DRAWS_PER_TASK = 25
 _FEWEST_VALUES_FOR_THREADS = 100_000  # on smaller arrays they only queue for the interpreter
 _LEAST_THINNING = 3
 _CELLS_PER_THINNING = 200
-_AT_ONCE = 20_000  # draws of persons, which stay in the cache
+_AT_ONCE = 50_000  # draws of persons, which stay in the cache
 _JITTER = 0.5  # in grid steps: just enough to leave no trace of the nodes
 _REFINEMENT = 16
 _STEEPEST_FALL = 12.0  # of the log density, from one node to the next
@@ -90,9 +91,10 @@ def condition(
             variance = np.maximum(mass @ theta**2 - mean**2, 0)
             draw = _drawer(quadrature, pattern[order], mass, mean, variance)
             rows, width = slice(n * draws_each, (n + 1) * draws_each), 1 + _AT_ONCE // draws_each
-            for part in (slice(at, at + width) for at in range(0, len(keys), width)):
-                uniform = _uniforms(keys[part], np.arange(rows.start, rows.stop))
-                draws[rows, order[part]] = draw(uniform, part).T
+            parts = [slice(at, at + width) for at in range(0, len(keys), width)]
+            drawn = in_threads(partial(draw, keys, np.arange(rows.start, rows.stop)), parts)
+            for part, own in zip(parts, drawn, strict=True):
+                draws[rows, order[part]] = own.T
             if centre:
                 mean = mean - share @ mean
                 variance = variance + (share @ variance - 2 * variance) / len(persons)
@@ -154,7 +156,7 @@ def _uniforms(keys: NDArray[np.uint64], draws: Ints) -> Floats:
 
 def _drawer(
     quadrature: Quadrature, pattern: Ints, mass: Floats, mean: Floats, variance: Floats
-) -> Callable[[Floats, slice], Floats]:
+) -> Callable[[NDArray[np.uint64], Ints, slice], Floats]:
     """It picks a node, jitters it, and shrinks towards the mean by just what the jitter added."""
     theta, jitter = quadrature.theta, _JITTER * quadrature.grid.step
     # Each row sums to 1, so one running total over all rows serves every person's search.
@@ -162,8 +164,8 @@ def _drawer(
     before = np.append(0, running[len(theta) - 1 :: len(theta)])[pattern]
     mean, shrink = mean[pattern], np.sqrt(variance / (variance + jitter**2))[pattern]
 
-    def draw(uniform: Floats, part: slice) -> Floats:
-        low, high = first[part][[0, -1]]
+    def draw(keys: NDArray[np.uint64], numbers: Ints, part: slice) -> Floats:
+        uniform, (low, high) = _uniforms(keys[part], numbers), first[part][[0, -1]]
         node = np.searchsorted(running[low : high + len(theta)], before[part, None] + uniform[0])
         value = theta.take(node + (low - first[part, None]), mode="clip") + jitter * ndtri(
             uniform[1]
@@ -177,10 +179,12 @@ def _standard_quantiles(theta: Floats, mass: Floats, probabilities: Sequence[flo
     """Of each row's distribution, in SDs from its mean. The log density is interpolated."""
     fine = np.linspace(theta[0], theta[-1], _REFINEMENT * (len(theta) - 1) + 1)
     width = fine[1] - fine[0]
-    result = np.empty((len(probabilities), len(mass)))
-    for start in range(0, len(mass), _PATTERNS_PER_CHUNK):
-        rows = slice(start, start + _PATTERNS_PER_CHUNK)
-        log_mass = np.log(np.maximum(mass[rows], 1e-300))
+
+    def of(part: Floats) -> Floats:
+        result, log_mass = (
+            np.empty((len(probabilities), len(part))),
+            np.log(np.maximum(part, 1e-300)),
+        )
         # Far down a steep flank, averaging over a small effect can leave a node or two with no
         # mass, and a spline would ring around the hole. One node is filled from its
         # neighbours, and a wider hole by limiting how fast the density may fall.
@@ -197,5 +201,8 @@ def _standard_quantiles(theta: Floats, mass: Floats, probabilities: Sequence[flo
         for n, probability in enumerate(probabilities):
             at = np.arange(len(below)), (below < probability).sum(axis=1)
             quantile = fine[at[1]] + width * (0.5 - (below[at] - probability) / density[at])
-            result[n, rows] = (quantile - mean) / sd
-    return result
+            result[n] = (quantile - mean) / sd
+        return result
+
+    parts = np.array_split(mass, 1 + len(mass) // _PATTERNS_PER_CHUNK)
+    return np.hstack([*in_threads(of, parts)])

@@ -12,9 +12,10 @@ import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
-from irt_stan.arrays import Floats, Ints, distinct_cases, starts, sum_by
+from irt_stan.arrays import Floats, Ints, numbered, starts, sum_by
 from irt_stan.integrate.cells import Cells, Section
-from irt_stan.integrate.quadrature import NARROWEST, TINY, Grid, Quadrature, exponentiate
+from irt_stan.integrate.quadrature import NARROWEST, TINY, Expected, Grid, Quadrature, exponentiate
+from irt_stan.integrate.weighted_sums import Knots, has_weighted_sums
 from irt_stan.model.families.likelihood import Likelihood, Observed
 from irt_stan.model.parameters import ItemValues
 from irt_stan.model.problem import Parameters, Problem
@@ -48,6 +49,9 @@ class Derivatives:
         latent = problem.latent
         self.size = self.n_values + len(latent.testlets) + len(latent.covariates) + latent.n_groups
         self._of_cells = sparse.csr_array(cells.patterns.T.multiply(cells.weight))
+        self._of_populations = sparse.csr_array(
+            (cells.weight, (cells.population, np.arange(len(cells.weight))))
+        )
         self._cases, count = list(self._distinct_cases()), self._of_cells.sum(axis=1)
         self._totals = {
             n: section.summed(count[self._cells_of(n), None])[:, 0] * section.has_offset
@@ -55,13 +59,14 @@ class Derivatives:
         }
 
     def _distinct_cases(self) -> Iterator[_Cases]:
-        problem = self.problem
-        for likelihood, rows in problem.by_likelihood():
-            if len(rows := rows[~likelihood.is_pointwise(problem.observed.take(rows))]):
-                first, kind = distinct_cases(problem.version[rows], *problem.observed.take(rows))
-                weight = sum_by(kind, problem.sample.weight[problem.person[rows]], 0)
-                item, rater = np.divmod(problem.version[rows[first]], problem.n_versions)
-                yield _Cases(likelihood, problem.observed.take(rows[first]), item, rater, weight)
+        sections = self._sections.values()
+        version = np.concatenate([own.cases.version for own in sections])
+        observed = Observed(*np.hstack([np.array(own.cases.observed) for own in sections]))
+        weight = np.concatenate([own.case_weight for own in sections])
+        item, rater = np.divmod(version, self.problem.n_versions)
+        for likelihood, rows in self.problem.items.by_likelihood(item):
+            if len(rows := rows[~likelihood.is_pointwise(observed.take(rows))]):
+                yield _Cases(likelihood, observed.take(rows), item[rows], rater[rows], weight[rows])
 
     def _cells_of(self, number: int) -> slice:
         return slice(*self._first_cell[number : number + 2])
@@ -69,21 +74,27 @@ class Derivatives:
     def use(self, grid: Grid) -> None:
         self.quadrature = Quadrature(self.problem.items, self.cells, grid)
 
-    def gradient(self, at: Parameters, mass: Floats | None = None) -> tuple[float, Floats]:
-        """Given the posteriors' `mass`, it is that of EM's objective, whose value is of no use."""
-        values, log_lik = self.problem.items.values(at.items), 0.0
-        if mass is None:
-            mass, by_pattern = self.quadrature.posterior(at)
-            log_lik = float(self.cells.weight @ by_pattern)
-        gradient, by_cell = np.zeros(self.size), self._of_cells @ mass
-        counts = {}
-        for number, section in self._sections.items():
-            pull = self._pull(number, values, at)
-            on_points, on_variance = pull(by_cell[self._cells_of(number)], slice(None))
-            counts[number] = section.summed(on_points, self._points(number))
+    def expected(self, at: Parameters) -> Expected:
+        if has_weighted_sums(self.cells):
+            return Knots(self.quadrature, at).expected()
+        mass, log_lik = self.quadrature.posterior(at)
+        by_cell = self._of_cells @ mass
+        found = {number: by_cell[self._cells_of(number)] for number in self._sections}
+        if 0 in found:
+            found[0] = self._sections[0].summed(found[0], self._points(0))
+        return Expected(float(self.cells.weight @ log_lik), found, self._of_populations @ mass)
+
+    def gradient(self, at: Parameters, expected: Expected) -> tuple[float, Floats]:
+        """With what is `expected` elsewhere it is that of EM's objective, and the value no use."""
+        values, gradient = self.problem.items.values(at.items), np.zeros(self.size)
+        log_lik, by_section, by_population = expected
+        counts = dict(by_section)
+        for number in filter(None, self._sections):
+            on_points, on_variance = self._pull(number, values, at)(counts[number], slice(None))
+            counts[number] = self._sections[number].summed(on_points, self._points(number))
             gradient[self.n_values + number - 1] += on_variance.sum()
 
-        def expected(given: ItemValues, moved: str, with_tables: bool = True) -> Floats:
+        def objective(given: ItemValues, moved: str, with_tables: bool = True) -> Floats:
             """What each column, and then each case, adds to the objective."""
             parts = [
                 (np.vecdot(counts[n], self._table(n, given, at, moved)) if with_tables else 0)
@@ -101,16 +112,16 @@ class Derivatives:
 
         owners = [section.owners for section in self._sections.values()]
         item, rater = np.hstack([*owners, *((case.item, case.rater) for case in self._cases)])
-        for (name, column), change in self._changes(values, expected):
+        for (name, column), change in self._changes(values, objective):
             own, first = self.problem.items.parameters[name], self._first_value[name]
             entry = sum_by(item * own.fixed[0].size + column, change, own.fixed.size)
             gradient[first : first + len(own.free)] += own.total(entry)
             if name == "difficulty" and (raters := len(at.severities) - 1):
                 first = self._first_value["severity"]
                 gradient[first : first + raters] += sum_by(rater, change, raters + 1)[1:]
-        of_prior = self.cells.weight @ self._by_prior(at, mass, slice(None))
+        of_prior = self._by_prior(at, by_population, np.arange(len(by_population))).sum(axis=0)
         gradient[-len(of_prior) :] += of_prior
-        return log_lik + float(expected(values, "difficulty", False).sum()), gradient
+        return log_lik + float(objective(values, "difficulty", False).sum()), gradient
 
     def hidden(self, at: Parameters, order: int | None) -> Iterator[Floats]:
         """Rows whose products add up to the information that is lost with the persons' abilities.
@@ -119,6 +130,9 @@ class Derivatives:
         smooth in ability, so a few polynomials that are orthonormal under the posterior span it.
         With no `order` of those, every node counts.
         """
+        if has_weighted_sums(self.cells):
+            yield from self._hidden_by_stratum(at)
+            return
         values, mass = self.problem.items.values(at.items), self.quadrature.posterior(at).mass
         parts = {n: self._scorer(n, values, at) for n in self._sections}
         widest = max(self.size, *(own.cells.shape[1] for own in self._sections.values()))
@@ -133,9 +147,31 @@ class Derivatives:
                 person, cell = taken[:, self._cells_of(number)].nonzero()
                 add(found, weights, person, cell)
             for own, weight in zip(found, weights, strict=True):
-                of_prior = self._by_prior(at, weight, rows)
+                of_prior = self._by_prior(at, weight, self.cells.population[rows])
                 own[:, -of_prior.shape[1] :] += of_prior
             yield found.reshape(-1, self.size)
+
+    def _hidden_by_stratum(self, at: Parameters) -> Iterator[Floats]:
+        """Exact. A score vector is the form's at theta, plus theta times a sum over responses."""
+        section, theta, values = (
+            self._sections[0],
+            self.quadrature.theta,
+            self.problem.items.values(at.items),
+        )
+        changes = dict(self._changes(values, lambda own, name: self._table(0, own, at, name)))
+        spread = {key: self._spread(key, *section.owners) for key in changes}
+        far, linear = np.abs(theta).argmax(), section.is_linear
+        of_gains = sum(
+            own[linear, far, None] / theta[far] * spread[key][linear].toarray()
+            for key, own in changes.items()
+        )
+        for form, population, covariance in Knots(self.quadrature, at).covariances():
+            taken = section.forms[[form]].toarray()
+            by_node = np.sum([own.T * taken @ spread[key] for key, own in changes.items()], axis=0)
+            of_prior = self._by_prior(at, np.eye(len(theta)), np.full(len(theta), population))
+            by_node[:, -of_prior.shape[1] :] += of_prior
+            strength, directions = np.linalg.eigh(np.nan_to_num(covariance))
+            yield (directions * np.sqrt(strength.clip(0))).T @ np.vstack([of_gains, by_node])
 
     def _scorer(
         self, number: int, values: ItemValues, at: Parameters
@@ -252,9 +288,9 @@ class Derivatives:
 
         return pull
 
-    def _by_prior(self, at: Parameters, weight: Floats, rows: slice) -> Floats:
-        """For each of these patterns: by the coefficients, and by the groups' log SDs."""
-        used, own = np.unique(self.cells.population[rows], return_inverse=True)
+    def _by_prior(self, at: Parameters, weight: Floats, population: Ints) -> Floats:
+        """For each row of weights over theta: by the coefficients, and by the groups' log SDs."""
+        used, own = numbered(population)
         sample, least = self.cells.populations.take(used), NARROWEST * self.quadrature.grid.step
         sd = np.maximum(at.prior_sd(sample), least)
         z = (self.quadrature.theta - at.prior_mean(sample)) / sd

@@ -1,7 +1,8 @@
 """Choosing a grid from the data: the smallest that a finer or wider one agrees with."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from irt_stan.arrays import Floats
 from irt_stan.errors import IrtStanError
 from irt_stan.integrate.cells import Cells
 from irt_stan.integrate.quadrature import STRIP, Grid, Quadrature
+from irt_stan.integrate.weighted_sums import Knots, has_weighted_sums, weighted_sums
 from irt_stan.model.items import Items
 from irt_stan.model.problem import Parameters
 
@@ -32,18 +34,15 @@ def choose_grid(items: Items, cells: Cells, cases: Sequence[Parameters], toleran
     margin = max(np.abs(case.prior_mean(cells.populations)).max() for case in cases) / 2
     grid = _grid(step, reach * spread + margin, layers, cells)
     for case in cases:
+        on = lru_cache(3)(_log_lik_by_grid(items, cells, case))  # a wider reach may add no node
         while True:
-            log_lik = _log_lik(items, cells, grid, case)
+            log_lik = on(grid)
             # Width comes first, since a finer grid also disagrees with one that is too narrow.
-            if _error(log_lik - _log_lik(items, cells, _wider(grid), case)) > tolerance:
+            if _error(log_lik - on(_wider(grid))) > tolerance:
                 reach *= 1.12
-            elif (
-                error := _error(log_lik - _log_lik(items, cells, grid.finer(), case))
-            ) > tolerance:
+            elif (error := _error(log_lik - on(grid.finer()))) > tolerance:
                 step *= 0.6 if error > 1e3 * tolerance else 0.88
-            elif (
-                layers and _error(log_lik - _log_lik(items, cells, _deeper(grid), case)) > tolerance
-            ):
+            elif layers and _error(log_lik - on(_deeper(grid))) > tolerance:
                 layers += 2 * (layers // 7)
             else:
                 break
@@ -53,8 +52,8 @@ def choose_grid(items: Items, cells: Cells, cases: Sequence[Parameters], toleran
 
 def grid_error(items: Items, cells: Cells, grid: Grid, case: Parameters) -> float:
     """The change in log likelihood on a grid twice as fine and half as wide again."""
-    better = _log_lik(items, cells, _deeper(_wider(grid)).finer(), case)
-    return _error(_log_lik(items, cells, grid, case) - better)
+    on = _log_lik_by_grid(items, cells, case)
+    return _error(on(grid) - on(_deeper(_wider(grid)).finer()))
 
 
 def ability_sds(case: Parameters, smallest: float = SMALLEST_SD) -> Floats:
@@ -84,8 +83,16 @@ def _deeper(grid: Grid) -> Grid:
     return replace(grid, layers=grid.layers + 2 * (grid.layers // 4))
 
 
-def _log_lik(items: Items, cells: Cells, grid: Grid, case: Parameters) -> Floats:
-    return Quadrature(items, cells, grid).posterior(case).log_lik[cells.pattern]
+def _log_lik_by_grid(items: Items, cells: Cells, case: Parameters) -> Callable[[Grid], Floats]:
+    """Of each person."""
+    sums = weighted_sums(items, cells, case) if has_weighted_sums(cells) else None
+
+    def on(grid: Grid) -> Floats:
+        quadrature = Quadrature(items, cells, grid)
+        found = quadrature.posterior(case) if sums is None else Knots(quadrature, case, sums)
+        return found.log_lik[cells.pattern]
+
+    return on
 
 
 def _error(by_person: Floats) -> float:

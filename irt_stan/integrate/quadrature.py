@@ -62,6 +62,18 @@ class Posterior(NamedTuple):
     log_lik: Floats
 
 
+class Expected(NamedTuple):
+    """What a gradient needs of all the posteriors.
+
+    Attributes:
+        by_section: their weight at each node, by column outside testlets and by cell inside.
+    """
+
+    log_lik: float
+    by_section: dict[int, Floats]
+    by_population: Floats
+
+
 class Parabolas(NamedTuple):
     """Of each cell: height + slope * x - curvature * x^2 / 2, at x from the grid's centre."""
 
@@ -80,10 +92,7 @@ class Quadrature:
         self.items, self.cells, self.grid = items, cells, grid
         self.theta = grid.points()
         self._sections = {n: section for n, section in enumerate(cells.sections) if section.tables}
-        sizes = [len(section.form) for section in cells.sections]
-        quadratic = np.repeat([section.is_quadratic for section in cells.sections], sizes)
-        self._with_curves = cells.patterns[:, ~quadratic]
-        self._with_parabolas = cells.patterns[:, quadratic]
+        self._with_curves, self._with_parabolas = cells.by_kind
         self._powers = (self.theta - grid.centre) ** np.arange(3)[:, None]
         self.three_points = grid.centre + grid.step * len(self.theta) / 4 * np.arange(-1, 2)
         theta_index = np.arange(grid.nodes[0]) - grid.nodes[0] // 2
@@ -108,7 +117,7 @@ class Quadrature:
         mass = self._with_curves @ curves
         if parabolas:
             mass += (self._with_parabolas @ np.hstack(parabolas).T * [1, 1, -0.5]) @ self._powers
-        log_prior = self._log_prior(parameters)
+        log_prior = self.log_prior(parameters)
         mass += log_prior if len(log_prior) == 1 else log_prior[self.cells.population]
         peak = exponentiate(mass)
         total = mass @ self._powers[0]
@@ -180,7 +189,8 @@ class Quadrature:
         low, middle, high = section.log_likelihood(points, values, parameters.severities).T
         return Parabolas(middle, (high - low) / (2 * apart), (2 * middle - low - high) / apart**2)
 
-    def _log_prior(self, parameters: Parameters) -> Floats:
+    def log_prior(self, parameters: Parameters) -> Floats:
+        """By population and node."""
         distance = self.theta - parameters.prior_mean(self.cells.populations)
         sd = np.maximum(parameters.prior_sd(self.cells.populations), NARROWEST * self.grid.step)
         log_prior = -0.5 * (distance / sd) ** 2

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from irt_stan.arrays import Floats, Ints, Mask, numbered
+from irt_stan.arrays import Floats, Ints, Mask, Rows, numbered
 from irt_stan.data.responses import Responses
 from irt_stan.errors import InputError
 from irt_stan.model.anchors import (
@@ -53,7 +53,7 @@ class Prepared:
     problem: Problem
     persons: Ints
     items: Ints
-    rows: Ints
+    rows: Rows
     item_facts: pd.DataFrame
     notes: list[str]
     anchors: Anchors | None = None
@@ -71,17 +71,19 @@ def prepare(responses: Responses, spec: RunSpec, bank: Bank | None = None) -> Pr
         coded, given = coded_as_before(responses, spec.items, coded, anchors), anchors.chosen
     if any(rule.reversed for rule in spec.items):
         responses, coded = with_items_reversed(responses, spec.items, coded)
-    counts = _category_counts(responses, coded)
-    extreme = extremes(coded.likelihoods, responses.item, coded.observed)
-    flat = _has_no_finite_estimate(responses, coded, spec.items, counts, extreme) & ~given
+    counts, tally = _category_counts(coded), coded.tally
+    extreme = extremes(coded.likelihoods, tally.item, tally.observed)
+    flat = _has_no_finite_estimate(coded, spec.items, counts, extreme) & ~given
     counts += given[:, None]  # an anchor's categories are known without being seen
     shares = np.array([likelihood.shares_categories for likelihood in coded.likelihoods])
     counts[shares] = (
         pd.DataFrame(counts * ~flat[:, None]).groupby(coded.rule).transform("sum")[shares]
     )
-    used = np.ones(len(responses.rows), dtype=bool) if bayesian else ~flat[responses.item]
-    persons, person = numbered(responses.person[used])
-    kept, item = numbered(responses.item[used])
+    rows: Rows = (
+        slice(None) if bayesian or not flat.any() else np.flatnonzero(~flat[responses.item])
+    )
+    persons, person = numbered(responses.person[rows])
+    kept, item = numbered(responses.item[rows])
     if len(persons) < 2 or len(kept) < 2:
         remedy = "Check the id columns and the filters."
         if min(len(np.unique(responses.person)), len(responses.items)) > 1:
@@ -100,9 +102,10 @@ def prepare(responses: Responses, spec: RunSpec, bank: Bank | None = None) -> Pr
             own.with_only(seen > 0) for own, seen in zip(likelihoods, counts[kept], strict=True)
         ]
     sloped = np.array([has_free_slopes(rule) for rule in spec.items])[coded.rule[kept]]
-    value = coded.observed.value[used]
-    likelihoods = with_units(likelihoods, coded.rule[kept], sloped, item, value)
-    reached = np.column_stack([np.bincount(item, extreme[used] == side) > 0 for side in (-1, 1)])
+    observed = coded.observed.take(rows)
+    likelihoods = with_units(likelihoods, coded.rule[kept], sloped, item, observed.value)
+    has = np.column_stack([np.bincount(tally.item, extreme == side) > 0 for side in (-1, 1, 0)])
+    reached, has_interior = has[kept, :2], has[kept, 2]
     items = _items(
         responses,
         spec,
@@ -111,7 +114,7 @@ def prepare(responses: Responses, spec: RunSpec, bank: Bank | None = None) -> Pr
         likelihoods,
         reached | anchors.ends if anchors else reached,
     )
-    _require_interior(items, item, extreme[used])
+    _require_interior(items, has_interior)
     free_slope = items.has_free_slope & ~given[kept]
     latent, more = _latent(responses, spec, kept, free_slope, person, item)
     if spec.model.structure == "bifactor":
@@ -123,20 +126,19 @@ def prepare(responses: Responses, spec: RunSpec, bank: Bank | None = None) -> Pr
         responses, spec, persons, latent, items, (person, item)
     )
     problem = Problem(
-        persons=list(responses.persons.index[persons]),
+        persons=responses.persons.index[persons].tolist(),
         items=items,
         latent=latent,
         priors=spec.priors if bayesian else None,
         person=person,
         item=item,
-        observed=coded.observed if used.all() else coded.observed.take(used),
+        observed=observed,
         sample=sample,
     )
-    rows = np.flatnonzero(used)
     problem, of_raters = with_raters(problem, responses, rows, spec, bank if anchors else None)
     if not bayesian:
-        require_finite_means(latent, sample.group[person], extreme[used])
-        require_finite_severities(problem, extreme[used])
+        require_finite_means(problem)
+        require_finite_severities(problem)
     facts = _item_facts(responses, spec.items, coded, counts, flat, bayesian)
     facts.loc[given, "flag"] = "anchor"
     notes = [
@@ -169,21 +171,23 @@ def _latent(
     return latent, notes + more
 
 
-def _category_counts(responses: Responses, coded: Coded) -> Ints:
+def _category_counts(coded: Coded) -> Ints:
     categories = np.array([likelihood.categories for likelihood in coded.likelihoods])
     counts = np.zeros((len(categories), categories.max()), dtype=int)
-    scored = categories[responses.item] > 0
-    np.add.at(counts, (responses.item[scored], coded.observed.value[scored].astype(int)), 1)
+    item, observed, _, count = coded.tally
+    scored = categories[item] > 0
+    np.add.at(counts, (item[scored], observed.value[scored].astype(int)), count[scored])
     return counts
 
 
 def _has_no_finite_estimate(
-    responses: Responses, coded: Coded, rules: tuple[ItemRule, ...], counts: Ints, extreme: Floats
+    coded: Coded, rules: tuple[ItemRule, ...], counts: Ints, extreme: Floats
 ) -> Mask:
-    value = pd.Series(coded.observed.value).groupby(responses.item)
+    """`extreme` has an entry for each of the tally's."""
+    value = pd.Series(coded.tally.observed.value).groupby(coded.tally.item)
     constant = (value.min() == value.max()).to_numpy()
     own_dispersion = np.array([rule.dispersion_by == "item" for rule in rules])[coded.rule]
-    all_best_or_worst = at_one_extreme(extreme, responses.item)
+    all_best_or_worst = at_one_extreme(extreme, coded.tally.item)
     return all_best_or_worst | (constant & (counts.any(axis=1) | own_dispersion))
 
 
@@ -227,8 +231,8 @@ def _mean_prior(likelihood: Likelihood, spec: RunSpec) -> Prior | str:
     return Prior(location=prior.location + likelihood.direction * at_mean, scale=prior.scale)
 
 
-def _require_interior(items: Items, item: Ints, extreme: Floats) -> None:
-    inside = np.bincount(items.rule[item], extreme == 0)
+def _require_interior(items: Items, has_interior: Mask) -> None:
+    inside = np.bincount(items.rule, has_interior)
     for likelihood, own in items.by_likelihood():
         for rule in items.rule[own][likelihood.is_share & (inside[items.rule[own]] == 0)]:
             raise InputError(
@@ -247,13 +251,14 @@ def _item_facts(
 ) -> pd.DataFrame:
     categories = np.array([likelihood.categories for likelihood in coded.likelihoods])
     empty = ((counts == 0) & (np.arange(counts.shape[1]) < categories[:, None])).any(axis=1)
+    tally = coded.tally
     no_variation = "no variation" if bayesian else "no variation: set aside"
     return pd.DataFrame(
         {
             "rule": np.array(rule_names(rules))[coded.rule],
             "family": np.array([rule.family for rule in rules])[coded.rule],
             "categories": pd.Series(categories, dtype="Int64").mask(categories == 0).array,
-            "n_clipped": np.bincount(responses.item, coded.clipped).astype(int),
+            "n_clipped": np.bincount(tally.item, tally.times * tally.is_clipped).astype(int),
             "flag": np.select([flat, empty], [no_variation, "empty category"], ""),
         },
         index=responses.items.index,

@@ -43,33 +43,34 @@ def rule_notes(
     return [
         f"{rule_names(rules)[number]}: {note}"
         for number in np.unique(coded.rule)
-        for note in _rule_notes(
-            responses, rules[number], coded, coded.rule[responses.item] == number, advise
-        )
+        for note in _rule_notes(responses, rules[number], coded, coded.rule == number, advise)
     ]
 
 
 def _rule_notes(
-    responses: Responses, rule: ItemRule, coded: Coded, rows: Mask, advise: bool
+    responses: Responses, rule: ItemRule, coded: Coded, items: Mask, advise: bool
 ) -> Iterator[str]:
-    clipped, censored = coded.clipped[rows] > 0, coded.observed.take(rows).censored
-    if clipped.any():
-        note = f"{_count(clipped)} were clipped to {list(rule.clip)}."
-        if advise and clipped.mean() > MOST_CLIPPED:
+    tally = coded.tally
+    total = int((count := tally.times * items[tally.item]).sum())
+    if clipped := int(count @ tally.is_clipped):
+        note = f"{_count(clipped, total)} were clipped to {list(rule.clip)}."
+        if advise and clipped / total > MOST_CLIPPED:
             note += (
                 " That is enough for the bounds to shape the result. "
                 'With boundary = "inflate", exact 0 and 1 are modelled as such.'
             )
         yield note
-    if (is_censored := np.asarray(censored) > 0).any():
-        note = f"{_count(is_censored)} are censored."
-        if advise and is_censored.mean() > _CENSORED_SHARE_TO_WARN:
+    if censored := int(count @ (np.asarray(tally.observed.censored) > 0)):
+        note = f"{_count(censored, total)} are censored."
+        if advise and censored / total > _CENSORED_SHARE_TO_WARN:
             note += (
                 " With over half censored the ranks can be used, but the expected values are "
                 "extrapolated far beyond what was seen. Counts under poisson are the better model."
             )
         yield note
-    has_trials = "trials" in responses.rows and (responses.rows["trials"][rows] > 1).any()
+    has_trials = (
+        "trials" in responses.rows and (responses.rows["trials"][items[responses.item]] > 1).any()
+    )
     if advise and has_trials and "trials" not in family_named(rule.family).likelihood.columns:
         yield "the column `trials` is not used. For successes out of trials, use binomial."
     if advise and "exposure" in family_named(rule.family).likelihood.columns.difference(
@@ -81,5 +82,5 @@ def _rule_notes(
         )
 
 
-def _count(chosen: Mask) -> str:
-    return f"{chosen.sum():,} of {len(chosen):,} responses ({chosen.mean():.1%})"
+def _count(part: int, whole: int) -> str:
+    return f"{part:,} of {whole:,} responses ({part / whole:.1%})"

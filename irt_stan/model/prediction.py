@@ -1,61 +1,94 @@
 """The distribution of every response at one value of the item parameters, given ability."""
 
+from collections import deque
 from collections.abc import Callable
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
 
-from irt_stan.arrays import Floats, Ints
+from irt_stan.arrays import Floats, Rows
 from irt_stan.model.families.likelihood import Conditions, Likelihood, Observed, of_rows
 from irt_stan.model.parameters import ItemValues
+from irt_stan.model.places import ALL
 from irt_stan.model.problem import Parameters, Problem
+from irt_stan.threads import in_threads
 
-_CHUNK = 30_000  # responses at a time, which keeps temporary arrays in the CPU's cache
 _MOST_KEPT = 2_000_000  # responses whose item values are worth their memory
-_DELTA = 0.1  # for derivatives by finite differences
 _LEAST_INFORMATION = 0.01
 _LARGEST_MOVE = 3.0
 _LEAST_VARIANCE = 1e-10
 
 
 class _Chunk(NamedTuple):
+    """A batch's responses of one likelihood. `number` is the batch's, among a predictor's."""
+
     likelihood: Likelihood
-    rows: Ints
+    rows: Rows
     item: ItemValues
+    exposure: Floats | float
+    number: int = 0
 
 
 class Predictor:
-    """Every array that it takes or gives has an entry per response of the problem."""
+    """Every array that it takes or gives has an entry per response: of the problem, or a batch."""
 
     def __init__(self, problem: Problem, parameters: Parameters) -> None:
-        self._values, self._item = problem.items.values(parameters.items), problem.item
-        self._exposure, self._severity = problem.observed.exposure, problem.severity(parameters)
-        self._kept: dict[int, ItemValues] = {}
-        self._chunks = [
-            (likelihood, part)
-            for likelihood, rows in problem.by_likelihood()
-            for part in np.array_split(rows, 1 + len(rows) // _CHUNK)
-        ]
+        self._problem, self._values = problem, problem.items.values(parameters.items)
+        self._severity = problem.severity(parameters)
+        self._batches, self._kept = problem.batches, dict[int, list[_Chunk]]()
 
-    def _as_marked(self, rows: Ints) -> ItemValues:
-        item = self._values.take(self._item[rows])
-        item["difficulty"] += of_rows(self._severity, rows)
-        return item
+    def of(self, batch: slice) -> "Predictor":
+        own = copy(self)
+        own._batches = [batch]
+        return own
 
-    def _each(self, count: int, compute: Callable[[_Chunk], Floats | tuple[Floats, ...]]) -> Floats:
-        result = np.empty((count, len(self._item)))
-        for number, (likelihood, rows) in enumerate(self._chunks):
-            item = self._kept.get(number) or self._as_marked(rows)
-            if len(self._item) <= _MOST_KEPT:
-                self._kept[number] = item
-            found = compute(_Chunk(likelihood, rows, item))
-            for own, values in zip(result, found if count > 1 else [found], strict=True):
-                own[rows] = values
+    def _chunks(self, batch: slice) -> list[_Chunk]:
+        """Their rows count within the batch."""
+        problem, exposure = self._problem, of_rows(self._problem.observed.exposure, batch)
+        # The batches of a complete table are alike but for their length.
+        are_alike = problem.is_complete and problem.rater is None and np.ndim(exposure) == 0
+        if found := self._kept.get(key := batch.start - batch.stop * are_alike):
+            return found
+        item, found = problem.item[batch], []
+        is_mixed = len(problem.items.likelihoods) > 1
+        whole = [(problem.items.likelihoods[0], ALL)]
+        for likelihood, rows in problem.items.by_likelihood(item) if is_mixed else whole:
+            values = self._values.take(item[rows])
+            values["difficulty"] += of_rows(of_rows(self._severity, batch), rows)
+            found.append(_Chunk(likelihood, rows, values, of_rows(exposure, rows)))
+        if are_alike or len(problem.item) <= _MOST_KEPT:
+            self._kept[key] = found
+        return found
+
+    def _each(
+        self,
+        count: int,
+        compute: Callable[[_Chunk], Floats | tuple[Floats, ...]],
+        dtype: type = float,
+    ) -> Floats:
+        offset = self._batches[0].start
+        result: Floats = np.empty((count, self._batches[-1].stop - offset), dtype)
+
+        def fill(number: int) -> None:
+            batch = self._batches[number]
+            start, stop = batch.start - offset, batch.stop - offset
+            for chunk in self._chunks(batch):
+                rows = slice(start, stop) if isinstance(chunk.rows, slice) else start + chunk.rows
+                found = compute(chunk._replace(rows=rows, number=number))
+                for own, values in zip(result, found if count > 1 else [found], strict=True):
+                    own[rows] = values
+
+        deque(in_threads(fill, range(len(self._batches))), 0)
         return result
 
+    def _streams(self, rng: np.random.Generator) -> list[np.random.Generator]:
+        """One for each batch, so that the order in which threads run changes nothing."""
+        return rng.spawn(len(self._batches)) if len(self._batches) > 1 else [rng]
+
     def _as_given(self, chunk: _Chunk, ability: Floats) -> tuple[Floats, ItemValues]:
-        eta, exposure = chunk.item.eta(ability[chunk.rows]), of_rows(self._exposure, chunk.rows)
-        return chunk.likelihood.at_exposure(eta, chunk.item, exposure)
+        eta = chunk.item.eta(ability[chunk.rows])
+        return chunk.likelihood.at_exposure(eta, chunk.item, chunk.exposure)
 
     def log_density(self, observed: Observed, ability: Floats) -> Floats:
         return self._each(
@@ -65,7 +98,15 @@ class Predictor:
             ),
         )[0]
 
+    def rough_eta(self, observed: Observed) -> Floats:
+        return self._each(1, lambda c: c.likelihood.rough_eta(observed.take(c.rows)))[0]
+
     def on_residual_scale(self, value: Floats) -> Floats:
+        likelihoods = self._problem.items.likelihoods
+        if all(
+            type(each).on_residual_scale is Likelihood.on_residual_scale for each in likelihoods
+        ):
+            return value
         return self._each(1, lambda c: c.likelihood.on_residual_scale(value[c.rows]))[0]
 
     def moments(self, ability: Floats) -> tuple[Floats, Floats]:
@@ -80,10 +121,16 @@ class Predictor:
 
     def information(self, observed: Observed, ability: Floats) -> Floats:
         """Fisher's, about ability. Only a censored response is taken to have had a limit."""
+        is_censored = np.any(of_rows(observed.censored, ALL))
 
         def of(c: _Chunk) -> Floats:
             value, exposure, censored = observed.take(c.rows)
-            given = Conditions(np.asarray(exposure), np.where(censored, value, np.inf))
+            limit = (
+                np.where(censored, value, np.inf)
+                if is_censored
+                else np.broadcast_to(np.inf, value.shape)
+            )
+            given = Conditions(np.asarray(exposure), limit)
             return c.likelihood.information(ability[c.rows], c.item, given)
 
         return self._each(1, of)[0]
@@ -97,21 +144,37 @@ class Predictor:
 
     def simulate(self, rng: np.random.Generator, ability: Floats) -> Observed:
         """At the problem's exposures, clipped as its responses are, and never censored."""
+        streams, rows = self._streams(rng), slice(self._batches[0].start, self._batches[-1].stop)
 
         def draw(c: _Chunk) -> Floats:
-            drawn = c.likelihood.simulate(rng, *self._as_given(c, ability))
+            drawn = c.likelihood.simulate(streams[c.number], *self._as_given(c, ability))
             return c.likelihood.clipped(drawn.value)
 
-        return Observed(self._each(1, draw)[0], self._exposure)
+        return Observed(self._each(1, draw)[0], of_rows(self._problem.observed.exposure, rows))
+
+    def simulated_log_densities(
+        self, rng: np.random.Generator, count: int, ability: Floats
+    ) -> Floats:
+        """A row for each of `count` sets of responses, in single precision."""
+        streams = self._streams(rng)
+
+        def draw(c: _Chunk) -> Floats:
+            eta = c.item.eta(ability[c.rows])
+            return c.likelihood.simulated_log_densities(
+                streams[c.number], count, eta, c.item, c.exposure
+            )
+
+        return self._each(count, draw, np.float32)
 
     def uncensored(self, rng: np.random.Generator, observed: Observed, ability: Floats) -> Observed:
         """With each censored response drawn from beyond its bound."""
-        if not np.any(observed.censored):
+        if not np.any(of_rows(observed.censored, ALL)):
             return observed
+        streams = self._streams(rng)
         value = self._each(
             1,
             lambda c: c.likelihood.uncensored(
-                rng, observed.take(c.rows), c.item.eta(ability[c.rows]), c.item
+                streams[c.number], observed.take(c.rows), c.item.eta(ability[c.rows]), c.item
             ),
         )[0]
         return Observed(value, observed.exposure)
@@ -121,16 +184,14 @@ class Predictor:
 
         def newton(c: _Chunk) -> tuple[Floats, Floats]:
             own, eta = observed.take(c.rows), c.item.eta(ability[c.rows])
-            unit = c.likelihood.eta_unit(c.item)
-            steps = _DELTA * np.arange(-1, 2)[:, None] * unit
-            low, mid, high = c.likelihood.log_density(own, eta + steps, c.item)
-            weight = np.maximum((2 * mid - low - high) / _DELTA**2, _LEAST_INFORMATION)
-            weight = np.maximum(weight, c.likelihood.least_information(own, eta, c.item))
-            # A large move is honest for a surprising response, so it is bounded only loosely.
-            bound = _LARGEST_MOVE / np.minimum(weight, 1)
-            move = np.clip((high - low) / (2 * _DELTA) / weight, -bound, bound)
-            slope = c.item.slope / unit
-            return move / slope, weight * slope**2
+            score, curvature = c.likelihood.score_and_curvature(own, eta, c.item)
+            weight = np.maximum(curvature, _LEAST_INFORMATION)
+            if not max(score.max(initial=0), -score.min(initial=0)) <= _LARGEST_MOVE:
+                # A large move is honest for a surprising response, so it is bounded only loosely.
+                score = np.clip(score, -(bound := _LARGEST_MOVE * np.maximum(weight, 1)), bound)
+            slope = c.item.slope / c.likelihood.eta_unit(c.item)
+            weight *= slope
+            return score / weight, weight * slope
 
         move, precision = self._each(2, newton)
         return move, precision

@@ -1,18 +1,23 @@
 """The one description of a model and its data that both engines take."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from irt_stan.arrays import Floats, Ints, Mask
-from irt_stan.model.families.likelihood import Likelihood, Observed
+from irt_stan.arrays import Floats, Ints, Mask, Rows, distinct_cases
+from irt_stan.model.families.likelihood import Likelihood, Observed, extremes
 from irt_stan.model.items import Items
 from irt_stan.model.latent import Latent
 from irt_stan.model.parameters import ItemValues
+from irt_stan.model.places import Cycle, Places, batches_of, in_cycles, in_runs
 from irt_stan.spec.fit import Priors
+from irt_stan.threads import in_threads
+
+_BATCH = 60_000
 
 
 class Sample(NamedTuple):
@@ -43,7 +48,7 @@ class Sample(NamedTuple):
     def populations(self) -> tuple["Sample", Ints]:
         """One person of each distinct prior, and everybody's place among those."""
         rows = np.column_stack([self.covariates, self.group])
-        _, first, place = np.unique(rows, axis=0, return_index=True, return_inverse=True)
+        first, place = distinct_cases(*rows.T)
         return self.take(first), place
 
 
@@ -180,8 +185,54 @@ class Problem:
         return self.person * len(self.latent.traits) + self.latent.trait_of_item[self.item]
 
     @cached_property
+    def by_person(self) -> Places:
+        return in_runs(self.person, len(self.persons))
+
+    @cached_property
+    def by_item(self) -> Places:
+        return in_cycles(self.item, len(self.items.names), self.by_person)
+
+    @cached_property
+    def by_trait(self) -> Places:
+        return Places(self.trait, self.n_traits) if self.latent.factors else self.by_person
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether the responses run through a whole table, row by row."""
+        return isinstance(self.by_item, Cycle)
+
+    @cached_property
+    def batches(self) -> list[slice]:
+        """The responses of a few persons each, whose arrays stay in the CPU's cache."""
+        return batches_of(self.by_person, _BATCH)
+
+    def totals(
+        self, measure: Callable[[slice], Iterable[Floats | Mask]], *by: Places
+    ) -> list[Floats]:
+        """For each of `by`, a row of sums for each array that `measure` makes of a batch."""
+
+        def of(rows: slice) -> list[Floats]:
+            found = [[places.total(own, rows) for places in by] for own in measure(rows)]
+            return [*map(np.array, zip(*found, strict=True))]
+
+        sums: list[Floats] = []
+        for rows, parts in zip(self.batches, in_threads(of, self.batches), strict=True):
+            sums = sums or [np.zeros((len(parts[0]), places.size)) for places in by]
+            for places, own, part in zip(by, sums, parts, strict=True):
+                own[:, places.span(rows)] += part
+        return sums
+
+    def joined(self, measure: Callable[[slice], Floats], dtype: type = float) -> Floats:
+        """What `measure` makes of each batch, end to end."""
+        found: Floats = np.empty(len(self.item), dtype)
+        deque(in_threads(lambda rows: np.copyto(found[rows], measure(rows)), self.batches), 0)
+        return found
+
+    @cached_property
     def effects(self) -> Effects:
         latent, n_persons = self.latent, len(self.persons)
+        if not latent.testlets:
+            return Effects(none := np.empty(0, dtype=np.intp), none, none, self.trait)
         section, cell = latent.testlet_of_item[self.item], self.trait.astype(np.intp)
         inside = section > 0
         key, number = np.unique((section * n_persons + self.person)[inside], return_inverse=True)
@@ -211,6 +262,8 @@ class Problem:
 
     def ability(self, traits: Floats, effects: Floats, given: Parameters | None = None) -> Floats:
         """Behind each response. Without parameters, a testlet's items feel its effect alike."""
+        if not self.latent.testlets:
+            return self.by_trait.spread(np.asarray(traits, dtype=float))
         cell = self.effects.cell
         if not (given and self.items.has_testlet_slope.any()):
             return np.append(traits, traits[self.effects.trait] + effects)[cell]
@@ -221,7 +274,7 @@ class Problem:
         return replace(self, sample=self.sample._replace(weight=np.ones(len(self.persons))))
 
     def of_persons(self, chosen: Mask) -> "Problem":
-        kept = self.of_responses(chosen[self.person])
+        kept = self.of_responses(np.flatnonzero(chosen[self.person]))
         return replace(
             kept,
             persons=[name for name, own in zip(self.persons, chosen, strict=True) if own],
@@ -229,7 +282,7 @@ class Problem:
             sample=self.sample.take(chosen),
         )
 
-    def of_responses(self, rows: Ints | Mask) -> "Problem":
+    def of_responses(self, rows: Rows | Mask) -> "Problem":
         return replace(
             self,
             person=self.person[rows],
@@ -241,6 +294,11 @@ class Problem:
     def by_likelihood(self) -> Iterator[tuple[Likelihood, Ints]]:
         """Each likelihood with its responses."""
         return self.items.by_likelihood(self.item)
+
+    def extremes(self) -> Floats:
+        """`at_extreme` of each response."""
+        likelihoods = [self.items.likelihoods[number] for number in self.items.likelihood]
+        return extremes(likelihoods, self.item, self.observed)
 
     def log_density(self, eta: Floats, values: ItemValues) -> Floats:
         """Of each response, given its eta."""

@@ -6,10 +6,11 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from irt_stan.arrays import Floats, Ints, sum_by
+from irt_stan.arrays import Ints, Rows
 from irt_stan.data.responses import Responses
 from irt_stan.errors import InputError, some_of
 from irt_stan.model.bank import Bank
+from irt_stan.model.families.likelihood import at_one_extreme
 from irt_stan.model.items import Centre, ItemParameter
 from irt_stan.model.parameters import SEVERITY, Free
 from irt_stan.model.problem import Problem
@@ -19,7 +20,7 @@ _WITHOUT = "`rater = false` leaves raters out of the model"
 
 
 def with_raters(
-    problem: Problem, responses: Responses, rows: Ints, spec: RunSpec, bank: Bank | None
+    problem: Problem, responses: Responses, rows: Rows, spec: RunSpec, bank: Bank | None
 ) -> tuple[Problem, list[str]]:
     """`rows` are the problem's. Also returns what to tell the user."""
     if "rater" not in responses.rows:
@@ -99,12 +100,11 @@ def _require_shared_work(
     return notes
 
 
-def require_finite_severities(problem: Problem, extreme: Floats) -> None:
-    """For `mml`. `extreme` is each response's."""
+def require_finite_severities(problem: Problem) -> None:
+    """For `mml`."""
     if problem.rater is None:
         return
-    count = np.bincount(problem.rater)
-    if (flat := (np.abs(sum_by(problem.rater, extreme, 0)) == count)[1:]).any():
+    if (flat := at_one_extreme(problem.extremes(), problem.rater)[1:]).any():
         raise InputError(
             f"The rater {some_of(np.array(problem.items.raters)[flat])} gave only the highest mark "
             'or only the lowest, so mml has no finite severity. Use method = "hmc", or `drop` them.'

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from irt_stan.arrays import Floats, Ints, Mask
+from irt_stan.arrays import Floats, Ints, Mask, distinct_cases
 from irt_stan.data.responses import Responses
 from irt_stan.data.values import matches
 from irt_stan.errors import InputError, PersonsError, setting, some_of
@@ -30,14 +31,23 @@ _COMPANIONS: dict[str, tuple[float, Callable[[Floats], Mask], str]] = {
 type Adviser = Callable[[Misfits, int], str]  # for the response at this position
 
 
+class Tally(NamedTuple):
+    """Each distinct response to each item, and how many `times` it was given."""
+
+    item: Ints
+    observed: Observed
+    is_clipped: Mask
+    times: Ints
+
+
 @dataclass(frozen=True)
 class Coded:
-    """`rule` and `likelihoods` have an entry per item, and the rest one per response."""
+    """`rule` and `likelihoods` have an entry per item, and `observed` one per response."""
 
     rule: Ints
     likelihoods: list[Likelihood]
     observed: Observed
-    clipped: Floats
+    tally: Tally
 
 
 def apply_rules(responses: Responses, rules: Sequence[ItemRule]) -> Coded:
@@ -57,15 +67,19 @@ def code_responses(
     likelihoods: list[Likelihood],
     advise: Adviser = Misfits.for_fit,
 ) -> Coded:
-    raw = responses.rows["response"].to_numpy()
-    is_share = np.broadcast_to(responses.rows.get("is_percentage", False), len(raw))
-    value, clipped = np.empty(len(raw)), np.zeros(len(raw))
+    companions = {name: _companion(responses, likelihoods, name) for name in _COMPANIONS}
+    first, case = distinct_cases(responses.item, responses.response, *companions.values())
+    item, raw = responses.item[first], responses.response[first]
+    value, is_clipped = np.empty(len(raw)), np.zeros(len(raw), dtype=bool)
     kinds = list(dict.fromkeys(likelihoods))
-    kind = np.array([kinds.index(likelihood) for likelihood in likelihoods])[responses.item]
+    kind = np.array([kinds.index(likelihood) for likelihood in likelihoods])[item]
     for number in np.unique(rule_of_item):
-        rule, own = rules[number], rule_of_item[responses.item] == number
-        if max(rule.scale or rule.cuts or [0]) > 1 and (own & is_share).any():
-            raise responses.refusal(own & is_share, lambda _: f": {_WITH_A_SIGN}")
+        rule, own = rules[number], rule_of_item[item] == number
+        takes_no_sign = (
+            max(rule.scale or rule.cuts or [0]) > 1 and "is_percentage" in responses.rows
+        )
+        if takes_no_sign and (signed := own[case] & responses.rows["is_percentage"]).any():
+            raise responses.refusal(signed.to_numpy(), lambda _: f": {_WITH_A_SIGN}")
         scaled = _scaled(raw, rule)
         outside = own & ((scaled < 0) | (scaled > 1)) & bool(rule.scale or rule.cuts_a_share)
         bad = outside.copy()
@@ -74,15 +88,19 @@ def code_responses(
             coded = _scored(scaled[rows], rule)
             bad[rows] |= ~kinds[place].supports(coded)
             value[rows] = kinds[place].clipped(coded)
-            clipped[rows] = value[rows] != coded
+            is_clipped[rows] = value[rows] != coded
         if bad.any():
-            raise _refusal(Misfits(responses, rule, own, bad), likelihoods, outside, advise)
-    companions = {name: _companion(responses, likelihoods, name) for name in _COMPANIONS}
+            misfits = Misfits(responses, rule, own[case], bad[case])
+            raise _refusal(misfits, likelihoods, outside[case], advise)
     trials = companions.pop("trials")
-    if (has_trials := _takes(responses, likelihoods, "trials")).any():
-        _require_trials(responses, has_trials & (value > trials), trials)
+    if (has_trials := _takes(likelihoods, "trials")).any():
+        _require_trials(responses, (has_trials[item] & (value > trials[first]))[case], trials)
         companions["exposure"] = companions["exposure"] * trials
-    return Coded(rule_of_item, likelihoods, Observed(value, **companions), clipped)
+    observed = Observed(
+        responses.response if np.array_equal(value, raw) else value[case], **companions
+    )
+    tally = Tally(item, observed.take(first), is_clipped, np.bincount(case))
+    return Coded(rule_of_item, likelihoods, observed, tally)
 
 
 def _require_trials(responses: Responses, too_many: Mask, trials: Floats) -> None:
@@ -103,8 +121,8 @@ def _require_trials(responses: Responses, too_many: Mask, trials: Floats) -> Non
         )
 
 
-def _takes(responses: Responses, likelihoods: list[Likelihood], column: str) -> Mask:
-    return np.array([column in likelihood.columns for likelihood in likelihoods])[responses.item]
+def _takes(likelihoods: list[Likelihood], column: str) -> Mask:
+    return np.array([column in likelihood.columns for likelihood in likelihoods])
 
 
 def rule_names(rules: Sequence[ItemRule]) -> list[str]:
@@ -134,10 +152,12 @@ def as_scored(raw: Floats, rule: ItemRule) -> Floats:
 
 def as_proportion(raw: Floats, rule: ItemRule) -> Floats:
     """Responses from 0 to 1 before any clipping or cuts, or NaN if they are of another kind."""
-    is_cut_share = rule.cuts and (rule.scale or rule.cuts_a_share)
-    if is_cut_share or family_named(rule.family).likelihood.is_share:
-        return _scaled(raw, rule)
-    return np.full(len(raw), np.nan)
+    return _scaled(raw, rule) if is_proportion(rule) else np.full(len(raw), np.nan)
+
+
+def is_proportion(rule: ItemRule) -> bool:
+    is_cut_share = bool(rule.cuts and (rule.scale or rule.cuts_a_share))
+    return is_cut_share or family_named(rule.family).likelihood.is_share
 
 
 def _companion(responses: Responses, likelihoods: list[Likelihood], name: str) -> Floats:
@@ -145,7 +165,7 @@ def _companion(responses: Responses, likelihoods: list[Likelihood], name: str) -
     default, is_valid, need = _COMPANIONS[name]
     if name not in responses.rows:
         return np.broadcast_to(default, len(responses.rows))
-    values = np.where(_takes(responses, likelihoods, name), responses.rows[name], default)
+    values = np.where(_takes(likelihoods, name)[responses.item], responses.rows[name], default)
     if (bad := ~is_valid(values)).any():
         fault = (
             f", column {getattr(responses.spec, name)!r}: it must be {need}, and is not in "

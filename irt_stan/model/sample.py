@@ -17,7 +17,7 @@ from irt_stan.model.families.likelihood import at_one_extreme
 from irt_stan.model.forms import BY_FORM, common_forms, nearest_form, shares_taking, taken_items
 from irt_stan.model.items import Items
 from irt_stan.model.latent import Covariate, Latent
-from irt_stan.model.problem import Sample
+from irt_stan.model.problem import Problem, Sample
 from irt_stan.model.regression import build_regression, centred
 from irt_stan.spec.fit import RunSpec
 from irt_stan.words import counted
@@ -149,9 +149,11 @@ def _with_sds(latent: Latent, size: Floats, fewest: int) -> tuple[Latent, list[s
     return latent, [note] * (latent.n_group_sds < len(size))
 
 
-def require_finite_means(latent: Latent, group: Ints, extreme: Floats) -> None:
-    """For `mml`. `group` and `extreme` have a row per response."""
-    if latent.groups and (is_flat := at_one_extreme(extreme, group)).any():
+def require_finite_means(problem: Problem) -> None:
+    """For `mml`."""
+    if not (latent := problem.latent).groups:
+        return
+    if (is_flat := at_one_extreme(problem.extremes(), problem.sample.group[problem.person])).any():
         raise InputError(
             f"Every response of the group {some_of(np.array(latent.groups)[is_flat])} is the best, "
             'or every one the worst, so its mean has no finite estimate. Use method = "hmc", or '

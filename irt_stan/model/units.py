@@ -50,6 +50,8 @@ class Units:
     @property
     def log_jacobian(self) -> float:
         problem = self._problem
+        if self.are_standard:
+            return 0.0
         return -float(problem.sample.weight[problem.person] @ np.log(self.of_item)[problem.item])
 
     def of(self, block: str) -> Floats | float:

@@ -35,7 +35,7 @@ def without_person_ids(outputs: Outputs) -> Outputs:
     persons = tables["persons"].sort_values("theta", ascending=False, kind="stable")
     labels = _labels(persons, "theta")
     noun = "No." if labels.str.fullmatch(r"Person \d+").any() else "Person"
-    numbers = {label: f"{noun} {n}" for n, label in enumerate(labels, 1)}
+    numbers = {label: f"{noun} {n}" for n, label in enumerate(labels.tolist(), 1)}
     scale = outputs.summary.get("reporting_scale") or {}
     on_scale = ["scaled", "scaled_sd"] * bool(scale.get("sd")) + ["level"] * bool(
         scale.get("cut_scores")

@@ -1,9 +1,11 @@
 """posterior.nc, as a file."""
 
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import h5netcdf
 import xarray as xr
 
 from irt_stan.errors import InputError
@@ -13,7 +15,11 @@ POSTERIOR_FILE = "posterior.nc"
 
 def write_posterior(out: Path, posterior: xr.DataTree) -> None:
     # Through memory, because HDF5 crashes the process when a disk fills up.
-    (out / POSTERIOR_FILE).write_bytes(posterior.to_netcdf(engine="h5netcdf"))
+    with h5netcdf.File(buffer := io.BytesIO(), "w") as file:
+        for node in posterior.subtree:  # as `to_netcdf` does, which would first import dask
+            store = xr.backends.H5NetCDFStore(file, node.path, mode="w", lock=False)
+            node.to_dataset(inherit=False).dump_to_store(store)
+    (out / POSTERIOR_FILE).write_bytes(buffer.getbuffer())
 
 
 @contextmanager

@@ -3,12 +3,15 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from irt_stan.errors import InputError
 
 _FORMULA = re.compile(r"^(?![+-]?\d*\.?\d+([eE][+-]?\d+)?\Z)(?='*[=+\-@\t\r])")
 _GUARDED = re.compile(r"^'(?='*[=+\-@\t\r])")
+_FIRST_MARKS = tuple("'=+-@\t\r")  # of all that either matches
 _TYPES = {"i": "Int64", "u": "Int64", "f": "float64", "b": "bool"}
 
 
@@ -20,6 +23,10 @@ def write_table(path: Path, table: pd.DataFrame) -> dict[str, str]:
 
 def as_csv(table: pd.DataFrame) -> str:
     guarded = _with_text_changed(table, _number_types(table), _FORMULA, "'")
+    for at, (_, column) in enumerate(table.items()):
+        if column.dtype == "float64":  # several times as fast as `float_format`
+            texts = ("%.7g " * len(column) % tuple(column.tolist())).replace("nan", "")
+            guarded.isetitem(at, np.array(texts.split(" ")[:-1], dtype=object))
     return guarded.to_csv(index=False, float_format="%.7g", lineterminator="\n")
 
 
@@ -34,7 +41,8 @@ def read_table(path: Path, types: dict[str, str]) -> pd.DataFrame:
         text = pd.read_csv(path, dtype="str", na_filter=False, encoding="utf-8-sig")
         table = _with_text_changed(text, types, _GUARDED, "")
         for name, kind in types.items():
-            numbers = table[name].replace({"": "nan", "True": "1", "False": "0"}).astype(float)
+            cells = pa.array(table[name].replace({"": "nan", "True": "1", "False": "0"}))
+            numbers = pd.Series(cells.cast(pa.float64()).to_numpy(zero_copy_only=False))
             whole = "Int64" if numbers.isna().any() else "int64"
             table[name] = numbers.astype(
                 pd.api.types.pandas_dtype(whole if kind == "Int64" else kind)
@@ -49,10 +57,13 @@ def read_table(path: Path, types: dict[str, str]) -> pd.DataFrame:
 def _with_text_changed(
     table: pd.DataFrame, types: dict[str, str], pattern: re.Pattern[str], replacement: str
 ) -> pd.DataFrame:
-    changed = table.copy()
-    for name in table.columns.difference(list(types)):
-        text = table[name].fillna("")
-        changed[name] = text.map({word: pattern.sub(replacement, word) for word in text.unique()})
+    changed = table.copy(deep=False)
+    for name in (name for name in table.columns if name not in types):
+        changed[name] = text = table[name].fillna("")
+        if text.dtype != "str" or text.str.startswith(_FIRST_MARKS).any():
+            changed[name] = text.map(
+                {word: pattern.sub(replacement, word) for word in text.unique()}
+            )
     return changed.rename(columns=lambda name: pattern.sub(replacement, name))
 
 

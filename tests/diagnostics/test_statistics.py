@@ -21,6 +21,7 @@ from irt_stan.analysis.diagnostics.single_trait import refitted_ability
 from irt_stan.analysis.diagnostics.state import State
 from irt_stan.analysis.diagnostics.violations import midpoint_intervals, violations
 from irt_stan.model.blocks import each_draw, parameters_of, point_estimate
+from irt_stan.model.places import ALL, Places
 from irt_stan.spec.fit import DiagnosticsSpec
 from tests import oracle
 from tests.diagnosed import as_simulated, diagnosed, long, read
@@ -53,8 +54,9 @@ def test_violations_by_hand():
     evidence = evidence_of(long(x), rule, theta, difficulty, slope=[1, 2], dispersion=[5])
     # So m is 0.25 and 0.1 for the first person, and 0.75 and 0.9 for the last.
     ends = np.array([theta - 0.5, theta + 0.5]), np.array([[-0.5, -0.5], [0.5, 0.5]])
-    persons = violations(evidence, *ends, evidence.problem.person)
-    items = violations(evidence, *ends, evidence.problem.item)
+    persons, items = violations(
+        evidence, *ends, evidence.problem.by_person, evidence.problem.by_item
+    )
     assert list(persons) == [
         "violations",
         "violation_rate",
@@ -136,7 +138,8 @@ def test_classification_by_hand_leaves_zero_over_zero_empty():
     x = [[0, 0, 0, 0], [1, 0, 1, 1], [0, 0, 0, NAN], [1, 0, 0, 0]]
     # Predictions are 0000, 1100, 111- and 0000.
     evidence = evidence_of(long(x), "rasch", [-3, 0, 3, -3], [-2, -1, 1, 2])
-    persons = classification(evidence, evidence.problem.person)
+    everybody = Places(np.zeros(15, dtype=int), 1)
+    persons, overall = classification(evidence, evidence.problem.by_person, everybody)
     assert list(persons) == ["accuracy", "precision", "recall", "f1"]
     expected = [
         [1, NAN, NAN, NAN],
@@ -145,15 +148,15 @@ def test_classification_by_hand_leaves_zero_over_zero_empty():
         [3 / 4, NAN, 0, 0],
     ]
     assert_allclose(persons, expected)
-    overall = classification(evidence, np.zeros(15, dtype=int))
     assert_allclose(overall, [[8 / 15, 1 / 5, 1 / 4, 2 / 9]])
 
 
 def test_mean_squares_by_hand():
-    expected = Expectation(np.array([0.5, 0.9, 2.0]), np.array([0.25, 0.09, 2.0]), None)
-    table = mean_squares(np.array([1.0, 0, 5]), expected, np.array([0, 0, 1]))
-    assert_allclose(table["infit"], [(0.25 + 0.81) / (0.25 + 0.09), 4.5])
-    assert_allclose(table["outfit"], [(1 + 9) / 2, 4.5])
+    # The chances are 0.5 and 0.9 for the first person, and 0.1 and 0.5 for the second.
+    evidence = evidence_of(long([[1, 0], [1, 1]]), "rasch", [0, logit(0.1)], [0, logit(0.1)])
+    (table,) = mean_squares(evidence.problem, evidence.estimates, evidence.problem.by_person)
+    assert_allclose(table["infit"], (0.25 + 0.81) / (0.25 + 0.09))
+    assert_allclose(table["outfit"], (1 + 9) / 2)
 
 
 def test_mean_squares_of_a_fit_are_at_its_estimates_testlet_effects_included():
@@ -205,7 +208,7 @@ def test_q3_averages_repeated_responses_and_counts_a_person_once():
     rows = pd.DataFrame({"person": rng.integers(50, size=400), "item": rng.integers(3, size=400)})
     rows["residual"] = rng.normal(100, 1, 400)
     means = rows.pivot_table("residual", "person", "item")
-    pairs = Pairs(rows["person"].to_numpy(), rows["item"].to_numpy(), 30)
+    pairs = Pairs(Places(rows["person"].to_numpy(), 50), Places(rows["item"].to_numpy(), 3), 30)
     at, answered = np.triu_indices(3, 1), means.notna().to_numpy(dtype=int)
     found = pairs.correlations(rows["residual"].to_numpy())[0]
     assert_allclose(found, means.corr().to_numpy()[at], atol=1e-5)
@@ -215,7 +218,9 @@ def test_q3_averages_repeated_responses_and_counts_a_person_once():
 def test_q3_is_empty_for_an_item_whose_residuals_do_not_vary():
     person, item = np.divmod(np.arange(120), 3)
     residual = np.where(item == 2, 0.3, np.random.default_rng(1).normal(size=120))
-    assert list(np.isnan(Pairs(person, item, 30).correlations(residual)[0])) == [False, True, True]
+    assert list(
+        np.isnan(Pairs(Places(person, 40), Places(item, 3), 30).correlations(residual)[0])
+    ) == [False, True, True]
 
 
 def test_classic_q3_is_biased_by_small_testlets_and_q3_at_a_draw_is_not():
@@ -234,7 +239,7 @@ def test_eigenvalues_are_of_the_residual_correlations(persons, items, side, miss
     x[rng.random(x.shape) < missing] = NAN
     evidence = evidence_of(long(x), "lognormal", theta, difficulty, dispersion=[1])
     residuals = np.log(x)
-    residuals[~np.isnan(x)] -= refitted_ability(evidence.problem, evidence.estimates)
+    residuals[~np.isnan(x)] -= refitted_ability(evidence.problem, evidence.estimates)(ALL)
     residuals = pd.DataFrame(residuals + difficulty)
     residuals = residuals if side == "item" else residuals.T
     values, vectors = np.linalg.eigh((residuals - residuals.mean()).fillna(0).corr())
@@ -268,7 +273,7 @@ def test_the_quick_refit_is_close_to_the_posterior_mode():
         return prior / 2 - stats.bernoulli.logpmf(x, expit(theta[:, None] - difficulty)).sum()
 
     mode = optimize.minimize(loss, np.zeros(70), method="L-BFGS-B").x
-    found = refitted_ability(evidence.problem, evidence.estimates).reshape(x.shape) - drawn
+    found = refitted_ability(evidence.problem, evidence.estimates)(ALL).reshape(x.shape) - drawn
     assert_allclose(found, mode[:60, None] - mode[60:], atol=0.01)
 
 
@@ -279,7 +284,7 @@ def test_the_quick_refit_reaches_a_mode_that_testlet_effects_put_far_away(name):
     truth = State(as_parameters(data.truth, problem), data.theta, problem.effects.person * 0.0)
     evidence = evidence_at(problem, truth, [truth], DiagnosticsSpec(), 1, 0.8)
     found = pd.DataFrame({"person": problem.person, "item": problem.item})
-    found["ability"] = refitted_ability(evidence.problem, evidence.estimates)
+    found["ability"] = refitted_ability(evidence.problem, evidence.estimates)(ALL)
     ability = found.pivot(index="person", columns="item", values="ability")
     # Ability is theta plus a shift for the item, and the shifts average about 0.
     shifts = ability.sub(ability[0], axis=0).mean()
@@ -349,7 +354,6 @@ def test_the_pit_of_a_continuous_response_is_its_quantile():
 POISSON = stats.poisson(1)
 INFLATED = {"family": "beta", "boundary": "inflate"}
 TIES = {  # at eta = 0: the rule, its parameters, and responses with the quantiles they span
-    "binary": ("rasch", {}, {0: (0, 0.5), 1: (0.5, 1)}),
     "ordinal": ("pcm", {"bend": [0, 0]}, {0: (0, 1 / 3), 2: (2 / 3, 1)}),
     "count": ("poisson", {}, {0: POISSON.cdf([-1, 0]), 2: POISSON.cdf([1, 2])}),
     "clipped": (

@@ -1,11 +1,12 @@
 """The predictor against the oracle, on data with every family at once."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
 from scipy.special import expit
 
-from irt_stan.model import prediction
 from irt_stan.model.prediction import Predictor
 from tests import oracle
 from tests.problems import EACH_AND_MIXED, as_parameters, simulate
@@ -37,9 +38,10 @@ def responses_to(family, data, problem):
     return data.truth.items[number], problem.item == number
 
 
-@pytest.mark.parametrize("chunk", [7, 30_000])
-def test_every_response_has_the_density_of_its_own_item(data, problem, ability, chunk, monkeypatch):
-    monkeypatch.setattr(prediction, "_CHUNK", chunk)
+@pytest.mark.parametrize("batch", [70, 30_000])
+def test_every_response_has_the_density_of_its_own_item(data, problem, ability, batch, monkeypatch):
+    monkeypatch.setattr("irt_stan.model.problem._BATCH", batch)
+    problem = replace(problem)
     predictor = Predictor(problem, as_parameters(data.truth, problem))
     found = predictor.log_density(problem.observed, ability)
     for number, (item, person, seen) in enumerate(oracle.by_item(data.truth, data.rows)):

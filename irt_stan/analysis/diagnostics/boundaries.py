@@ -45,7 +45,7 @@ def _audited_responses(evidence: Evidence, share: Floats) -> pd.DataFrame:
         for panel in panels:
             at_end[panel.rows] = panel.likelihood.ends[end]
         chance = evidence.mean(partial(_chance_of, at_end)) if panels else value
-        for _, likelihood, rows in panels:
+        for _, likelihood, rows, *_ in panels:
             columns[f"expected_at_{end}"][rows] = chance[rows]
             if likelihood.top is None:
                 columns[f"at_{end}"][rows] = value[rows] == end
@@ -61,11 +61,11 @@ def _chance_of(value: Floats, case: Case) -> Floats:
 
 
 def _findings(evidence: Evidence, audited: pd.DataFrame) -> Iterator[Finding]:
-    settings = evidence.settings
+    settings, every = evidence.settings, pd.RangeIndex(len(evidence.problem.item))
     for panel in (panel for panel in evidence.panels if panel.likelihood.ends):
         texts = {}
         for end, at in panel.likelihood.ends.items():
-            chance = audited[f"expected_at_{end}"].reindex(panel.rows).to_numpy()
+            chance = audited[f"expected_at_{end}"].reindex(every[panel.rows]).to_numpy()
             seen = evidence.estimates.observed.value[panel.rows] == at
             z = (seen.sum() - chance.sum()) / np.sqrt(1 + chance @ (1 - chance))
             large = seen.mean() - chance.mean() >= settings.large_excess_share

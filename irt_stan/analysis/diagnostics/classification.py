@@ -3,23 +3,29 @@
 import pandas as pd
 
 from irt_stan.analysis.diagnostics.evidence import Evidence
-from irt_stan.arrays import Floats, Ints, Mask, ratio, sum_by
+from irt_stan.arrays import Mask, ratio
+from irt_stan.model.places import Places
 
 
-def classification(evidence: Evidence, group: Ints) -> pd.DataFrame:
-    """By `group`, which has an entry per response."""
-    binary = (evidence.problem.items.categories == 2)[evidence.problem.item]
-    predicted, actual = evidence.estimates.expected.mean > 0.5, evidence.estimates.value == 1
+def classification(evidence: Evidence, *by: Places) -> list[pd.DataFrame]:
+    problem, best = evidence.problem, evidence.estimates
 
-    def count(chosen: Mask) -> Floats:
-        return sum_by(group, 1.0 * (chosen & binary), 0)
+    def outcomes(rows: slice) -> tuple[Mask, ...]:
+        binary = problem.by_item.spread(problem.items.categories == 2, rows)
+        predicted, actual = (
+            binary & (best.expected.mean[rows] > 0.5),
+            binary & (best.value[rows] == 1),
+        )
+        return binary, predicted, actual, predicted & actual
 
-    hits = count(predicted & actual)
-    return pd.DataFrame(
-        {
-            "accuracy": ratio(count(predicted == actual), count(binary)),
-            "precision": ratio(hits, count(predicted)),
-            "recall": ratio(hits, count(actual)),
-            "f1": ratio(2 * hits, count(predicted) + count(actual)),
-        }
-    )
+    return [
+        pd.DataFrame(
+            {
+                "accuracy": ratio(count - predicted - actual + 2 * hits, count),
+                "precision": ratio(hits, predicted),
+                "recall": ratio(hits, actual),
+                "f1": ratio(2 * hits, predicted + actual),
+            }
+        )
+        for count, predicted, actual, hits in problem.totals(outcomes, *by)
+    ]

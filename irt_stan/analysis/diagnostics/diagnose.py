@@ -26,41 +26,41 @@ from irt_stan.analysis.diagnostics.single_trait import ability_from_other_items
 from irt_stan.analysis.diagnostics.slopes import slope_findings, with_slope_flags
 from irt_stan.analysis.diagnostics.state import at_estimates
 from irt_stan.analysis.diagnostics.violations import midpoint_intervals, violations
-from irt_stan.arrays import Floats, Ints
+from irt_stan.arrays import Ints
 from irt_stan.estimation.fit import Fit
 from irt_stan.model.build import Prepared
 from irt_stan.model.items import Items
-from irt_stan.model.rules import as_proportion, rules_by_name
+from irt_stan.model.places import Sets
+from irt_stan.model.rules import as_proportion, is_proportion, rules_by_name
 from irt_stan.spec.fit import RunSpec
 
 
 def diagnose(prepared: Prepared, fit: Fit, spec: RunSpec) -> Diagnosis:
     """`person_fit` and `item_fit` have a row for each of the problem's, and no ids yet."""
     evidence, problem = gather(fit, spec.diagnostics, spec.fit.seed), fit.problem
-    groups = audit_groups(prepared, spec.diagnostics.by)
-    each_item = pd.Series(pd.Categorical.from_codes(problem.item, pd.Index(problem.items.names)))
     of_persons, of_items, *of_raters = misfit(evidence)
-    from_others, testlet = (
-        ability_from_other_items(problem, evidence.estimates),
-        testlet_numbers(prepared),
-    )
+    from_others = ability_from_other_items(problem, evidence.estimates)
     of_items = with_slope_flags(of_items, evidence, fit, from_others)
+    of_options = [distractors(prepared, from_others)] if "option" in prepared.responses.rows else []
+    del from_others  # as large as the responses
+    testlet = testlet_numbers(prepared)
     parts = [
         _persons_and_items(evidence, fit, (of_persons, of_items), spec.fit.interval),
         *(_raters(evidence, table) for table in of_raters),
         predictive(evidence),
-        boundary_audit(evidence, _proportions(prepared, spec), groups | {"item": each_item}),
+        _boundaries(evidence, prepared, spec),
         local_independence(evidence, testlet),
         dimensionality(evidence, testlet),
         residual_factors(evidence),
+        *of_options,
     ]
     miskeyed = None
-    if "option" in prepared.responses.rows:
-        parts.append(distractors(prepared, from_others))
+    if of_options:
         miskeyed = {*parts[-1].tables["distractors"].query("flag != ''")["item"]}
     parts.append(Diagnosis({}, slope_findings(of_items, problem.items, miskeyed)))
     if "placement" in prepared.responses.rows and "target" in prepared.responses.rows:
         rows = prepared.responses.rows.iloc[prepared.rows]
+        groups = audit_groups(prepared, spec.diagnostics.by)
         parts.append(signed_error(rows, groups, spec.diagnostics, spec.fit.interval))
     if spec.dif:
         parts.append(fairness(prepared, at_estimates(fit), spec.dif, spec.fit.interval))
@@ -85,20 +85,21 @@ def _persons_and_items(
     best = evidence.estimates
     ends = np.array([theta.lower, theta.upper]), midpoint_intervals(fit, interval)
 
-    def table(group: Ints, more: pd.DataFrame) -> pd.DataFrame:
-        count = pd.Series(np.bincount(group), name="n_responses")
-        own = violations(evidence, *ends, group), classification(evidence, group)
-        return pd.concat([count, *own, more], axis=1)
-
-    def with_mean_squares(group: Ints) -> pd.DataFrame:
-        return table(group, mean_squares(best.value, best.expected, group))
-
-    persons, items = map(table, (problem.person, problem.item), misfits)
-    overall = with_mean_squares(problem.items.rule[problem.item])
-    overall.insert(0, "items", problem.items.rule_names)
-    if len(overall) > 1:
-        total = with_mean_squares(np.zeros_like(problem.item)).assign(items="all")
-        overall = pd.concat([overall, total], ignore_index=True)
+    rule, count = problem.items.rule, len(problem.items.rule_names)
+    # Every item counts in its rule and, if there are several, in a last set of them all.
+    sets = np.vstack([rule == np.arange(count)[:, None], *[rule >= 0] * (count > 1)])
+    sides = problem.by_person, problem.by_item, Sets(problem.by_item, sets)
+    persons, items, overall = (
+        pd.concat([pd.Series(places.count, name="n_responses"), *own], axis=1)
+        for places, *own in zip(
+            sides,
+            violations(evidence, *ends, *sides),
+            classification(evidence, *sides),
+            [*misfits, *mean_squares(problem, best, sides[2])],
+            strict=True,
+        )
+    )
+    overall.insert(0, "items", [*problem.items.rule_names, "all"][: len(sets)])
     named = items.assign(name=problem.items.names)
     findings = [
         person_finding(persons, evidence.settings),
@@ -130,12 +131,18 @@ def _raters(evidence: Evidence, table: pd.DataFrame) -> Diagnosis:
     return Diagnosis({"raters": table.drop(columns="drawn")}, [found])
 
 
-def _proportions(prepared: Prepared, spec: RunSpec) -> Floats:
-    problem = prepared.problem
-    raw = prepared.responses.rows["response"].to_numpy()[prepared.rows]
-    rules = rules_by_name(spec.items)
+def _boundaries(evidence: Evidence, prepared: Prepared, spec: RunSpec) -> Diagnosis:
+    problem, named = prepared.problem, rules_by_name(spec.items)
+    rules = [named[name] for name in problem.items.rule_names]
+    if not any(map(is_proportion, rules)) and not any(
+        own.ends for own in problem.items.likelihoods
+    ):
+        return Diagnosis({}, [])
+    raw = prepared.responses.response[prepared.rows]
     share = np.empty(len(raw))
-    for number, name in enumerate(problem.items.rule_names):
-        own = (problem.items.rule == number)[problem.item]
-        share[own] = as_proportion(raw[own], rules[name])
-    return share
+    for number, rule in enumerate(rules):
+        own = problem.by_item.spread(problem.items.rule == number)
+        share[own] = as_proportion(raw[own], rule)
+    each_item = pd.Series(pd.Categorical.from_codes(problem.item, pd.Index(problem.items.names)))
+    groups = audit_groups(prepared, spec.diagnostics.by) | {"item": each_item}
+    return boundary_audit(evidence, share, groups)

@@ -40,7 +40,7 @@ class Split(NamedTuple):
 def dimensionality(evidence: Evidence, testlet: Ints) -> Diagnosis:
     """`testlet` numbers each item's, or is negative, whether or not the model has testlets."""
     problem, settings, tables = evidence.problem, evidence.settings, eigenvalue_tables(evidence)
-    wide = Wide(problem.person, problem.item, settings.min_shared)
+    wide = Wide(problem.by_person, problem.by_item, settings.min_shared)
     cell = np.where(testlet >= 0, testlet, testlet.max() + 1 + np.arange(len(testlet)))
     too_few_testlets = len(np.unique(cell)) < 2 * _FEWEST_TESTLETS and bool(testlet.max() >= 0)
     if blurred := too_few_testlets and not problem.latent.testlets:
@@ -72,17 +72,31 @@ def _scores(evidence: Evidence, case: Case, relative: Floats) -> tuple[Floats, F
 
     Testlet effects are left out, since they would take up any skill that was missed.
     """
-    item, ability = evidence.problem.item, case.state.traits[evidence.problem.trait]
-    mean, variance = case.predictor.moments(ability)
-    information = case.predictor.information(case.observed, ability) / relative[item] ** 2
-    score = evidence.sign * (case.value - mean) * np.sqrt(information / variance)
+    problem, by_item, traits = evidence.problem, evidence.problem.by_item, case.state.traits
+    score, information = np.empty((2, len(problem.item)), dtype=np.float32)
+    centred = traits - traits.mean()
 
-    def per_item(above: Floats, below: Floats) -> Floats:
-        return np.nan_to_num(ratio(sum_by(item, above, 0), sum_by(item, below, 0)))[item]
+    def weighted(rows: slice) -> tuple[Floats, ...]:
+        own, ability = case.of(rows), problem.by_trait.spread(traits, rows)
+        mean, variance = own.predictor.moments(ability)
+        weight = own.predictor.information(own.observed, ability) / by_item.spread(
+            relative**2, rows
+        )
+        pull = by_item.spread(evidence.sign, rows) * (own.value - mean) * np.sqrt(weight / variance)
+        score[rows], information[rows], x = pull, weight, problem.by_trait.spread(centred, rows)
+        return weight, weight * x, weight * x * x, pull, pull * x
 
-    centred = ability - per_item(information * ability, information)
-    steeper = per_item(score * centred, information * centred**2)
-    return score - information * (per_item(score, information) + steeper * centred), information
+    ((total, of_x, of_square, pull, with_x),) = problem.totals(weighted, by_item)
+    pivot = np.nan_to_num(ratio(of_x, total))
+    spread = of_square - pivot * of_x
+    steeper = np.nan_to_num(ratio(with_x - pivot * pull, spread * (spread > 1e-12 * of_square)))
+    easier = np.nan_to_num(ratio(pull, total)) - steeper * pivot
+
+    def adjusted(rows: slice) -> Floats:
+        missed = by_item.spread(steeper, rows) * problem.by_trait.spread(centred, rows)
+        return score[rows] - information[rows] * (missed + by_item.spread(easier, rows))
+
+    return problem.joined(adjusted, np.float32), information
 
 
 def _splits(evidence: Evidence, wide: Wide, cell: Ints) -> list[Split]:
@@ -92,7 +106,7 @@ def _splits(evidence: Evidence, wide: Wide, cell: Ints) -> list[Split]:
     relative = _relative_slopes(evidence)
     for case in evidence.draws:
         for sums, values in zip(products, _scores(evidence, case, relative), strict=True):
-            wide.add_grams(sums, values / np.sqrt(len(evidence.draws)))
+            sums += wide.grams(values, _FOLDS) / np.float32(len(evidence.draws))
     spread = evidence.mean(lambda case: case.state.traits.reshape(-1, len(latent.traits)).var(0))
     splits = []
     for trait, variance in enumerate(spread):

@@ -7,7 +7,7 @@ averages over several draws, so that the seed does not decide it.
 """
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -15,20 +15,24 @@ from typing import NamedTuple
 import numpy as np
 
 from irt_stan.analysis.diagnostics.state import State, at_draws, at_estimates
-from irt_stan.arrays import Floats, Ints
+from irt_stan.arrays import Floats, Ints, Rows
 from irt_stan.estimation.fit import Fit
 from irt_stan.model.families.likelihood import Likelihood, Observed
+from irt_stan.model.places import ALL
 from irt_stan.model.prediction import Predictor
 from irt_stan.model.problem import Problem
 from irt_stan.spec.fit import DiagnosticsSpec
 
 # The more responses, the less one draw differs from the next. Testlet effects are dear to draw.
 _MOST_DRAWS, _RESPONSES_IN_ALL, _COST_OF_EFFECTS = 20, 600_000, 4
-_DEAR_ABOVE, _FEWEST_SIMULATIONS = 50_000, 5
+_DEAR_ABOVE, FEW_SIMULATIONS = 50_000, 5
 
 
 class Expectation(NamedTuple):
-    """Of each response, on its residual scale. `pit` is its quantile, randomised where tied."""
+    """Of each response, on its residual scale.
+
+    `pit` is its quantile, randomised where tied. It is NaN if all items are binary.
+    """
 
     mean: Floats
     variance: Floats
@@ -40,7 +44,9 @@ class Panel(NamedTuple):
 
     name: str
     likelihood: Likelihood
-    rows: Ints
+    rows: Rows
+    items: Ints
+    size: int
 
 
 class Case(NamedTuple):
@@ -57,6 +63,13 @@ class Case(NamedTuple):
     observed: Observed
     value: Floats
     expected: Expectation
+
+    def of(self, batch: slice) -> "Case":
+        expected = Expectation(*(own[batch] for own in self.expected))
+        predictor, observed = self.predictor.of(batch), self.observed.take(batch)
+        return Case(
+            self.state, predictor, self.ability[batch], observed, self.value[batch], expected
+        )
 
 
 @dataclass(frozen=True)
@@ -87,36 +100,33 @@ class Evidence:
             yield case._replace(observed=made, value=case.predictor.on_residual_scale(made.value))
 
     def until_clear[Found](
-        self, figures: Iterable[Found], is_clear: Callable[[list[Found]], bool]
+        self,
+        figures: Iterable[Found],
+        is_clear: Callable[[list[Found]], bool],
+        fewest: int = FEW_SIMULATIONS,
     ) -> list[Found]:
         """Those of all the simulations or, where each is dear, of as many as it takes."""
         found: list[Found] = []
         for each in figures:
             found.append(each)
             is_dear = len(self.problem.item) >= _DEAR_ABOVE
-            if is_dear and len(found) >= _FEWEST_SIMULATIONS and is_clear(found):
+            if is_dear and len(found) >= fewest and is_clear(found):
                 break
         return found
 
     @cached_property
     def top(self) -> Floats:
-        """The highest value that each response could have, or NaN."""
-        return self._of_responses([each.top for each in self.problem.items.likelihoods])
+        """The highest value that each item's responses could have, or NaN."""
+        items = self.problem.items
+        return np.array([each.top for each in items.likelihoods], dtype=float)[items.likelihood]
 
     @cached_property
     def sign(self) -> Floats:
-        """Of each response: -1 where lower is better."""
-        likelihoods = self.problem.items.likelihoods
-        return self._of_responses([2 * each.higher_is_better - 1 for each in likelihoods])
-
-    def _of_responses(self, by_likelihood: Sequence[float | None]) -> Floats:
-        values = np.array(by_likelihood, dtype=np.float32)
-        return values[self.problem.items.likelihood][self.problem.item]
-
-    @cached_property
-    def rows_by_item(self) -> list[Ints]:
-        item = self.problem.item
-        return np.split(np.argsort(item, kind="stable"), np.cumsum(np.bincount(item))[:-1])
+        """Of each item: -1 where lower is better."""
+        items = self.problem.items
+        return np.array([2.0 * own.higher_is_better - 1 for own in items.likelihoods])[
+            items.likelihood
+        ]
 
     @cached_property
     def panels(self) -> list[Panel]:
@@ -128,8 +138,12 @@ class Evidence:
             name = items.rule_names[items.rule[first]]
             if own % 2 and own - 1 in kind:
                 name += ", 0/1 items"
-            rows = np.flatnonzero((kind == own)[self.problem.item])
-            panels.append(Panel(name, items.likelihood_of(first), rows))
+            chosen, by_item = kind == own, self.problem.by_item
+            rows = ALL if chosen.all() else np.flatnonzero(by_item.spread(chosen))
+            size = int(by_item.count[chosen].sum())
+            panels.append(
+                Panel(name, items.likelihood_of(first), rows, np.flatnonzero(chosen), size)
+            )
         return panels
 
 
@@ -153,8 +167,10 @@ def evidence_at(
     def case(state: State, observed: Observed) -> Case:
         predictor, ability = Predictor(problem, state.parameters), state.ability(problem)
         observed = predictor.uncensored(rng, observed, ability)
-        below, up_to = predictor.cdf(observed.value, ability)
-        pit = below + rng.random(len(ability)) * (up_to - below)
+        pit = np.broadcast_to(np.nan, ability.shape)
+        if (problem.items.categories != 2).any():
+            below, up_to = predictor.cdf(observed.value, ability)
+            pit = below + rng.random(len(ability)) * (up_to - below)
         value = predictor.on_residual_scale(observed.value)
         expected = Expectation(*predictor.moments(ability), pit)
         return Case(state, predictor, ability, observed, value, expected)

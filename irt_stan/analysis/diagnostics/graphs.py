@@ -58,7 +58,7 @@ def graph_tables(responses: Responses, links: Connectivity) -> dict[str, pd.Data
 
 def _alike(rows: sparse.csr_array, component: Ints) -> Ints:
     """Each row's node, or -1 for a row that is empty or in a part too small to be drawn."""
-    degree = np.diff(rows.indptr)
+    degree = np.diff(rows.indptr).astype(float)
     if (degree > 0).sum() <= _MOST_NODES:
         return np.where(degree > 0, np.cumsum(degree > 0) - 1, -1)
     node, closest = np.full(len(degree), -1), np.where(degree > 0, -1.0, np.inf)

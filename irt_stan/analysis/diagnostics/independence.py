@@ -14,8 +14,7 @@ from scipy import stats
 from irt_stan.analysis.diagnostics.evidence import Case, Evidence
 from irt_stan.analysis.diagnostics.findings import Diagnosis, Finding, surprise
 from irt_stan.analysis.diagnostics.q3 import Pairs, q3_figures, q3_tables
-from irt_stan.arrays import Floats, Ints, Mask, sum_by
-from irt_stan.threads import in_threads
+from irt_stan.arrays import Floats, Ints, Mask
 from irt_stan.words import counted
 
 _CHECK = "local independence"
@@ -35,14 +34,18 @@ class _Dependence(NamedTuple):
 def local_independence(evidence: Evidence, testlet: Ints) -> Diagnosis:
     """`testlet` numbers each item's, or is negative, whether or not the model has testlets."""
     problem, settings = evidence.problem, evidence.settings
-    pairs = Pairs(problem.person, problem.item, settings.min_shared)
+    pairs = Pairs(problem.by_person, problem.by_item, settings.min_shared)
     if not len(pairs.shared):
         why = f"No two items were answered by the same {settings.min_shared} persons."
         return Diagnosis({}, [Finding(_CHECK, "", "not checked", why)])
     together, weight = pairs.within(testlet), _weights(evidence, pairs)
+    sign = evidence.sign[pairs.first] * evidence.sign[pairs.second]
 
     def correlations(case: Case) -> Floats:
-        return pairs.correlations(evidence.sign * (case.value - case.expected.mean))
+        residual = problem.joined(
+            lambda rows: case.value[rows] - case.expected.mean[rows], np.float32
+        )
+        return pairs.correlations(residual) * sign
 
     def figures(both: Floats) -> dict[str, float]:
         q3, stands_out = both[0], _stands_out(both)
@@ -52,10 +55,10 @@ def local_independence(evidence: Evidence, testlet: Ints) -> Diagnosis:
         }
 
     drawn, rows = np.zeros((2, len(weight))), []
-    for own in in_threads(correlations, iter(evidence.draws), len(problem.item)):
+    for own in map(correlations, evidence.draws):
         drawn += own / len(evidence.draws)
         rows.append(figures(own))
-    made = in_threads(correlations, evidence.simulations(), len(problem.item))
+    made = map(correlations, evidence.simulations())
     found = pd.DataFrame(rows).mean()
 
     def is_clear(so_far: list[dict[str, float]]) -> bool:
@@ -99,9 +102,9 @@ def local_independence(evidence: Evidence, testlet: Ints) -> Diagnosis:
 
 def _weights(evidence: Evidence, pairs: Pairs) -> Floats:
     """What each pair adds to the design effect for each unit of its correlation."""
-    item, case, columns = evidence.problem.item, evidence.estimates, pairs.wide.columns
-    total = sum_by(item, case.predictor.information(case.observed, case.ability), 0)
-    each = total / np.bincount(item)
+    by_item, case, columns = evidence.problem.by_item, evidence.estimates, pairs.wide.columns
+    total = by_item.total(case.predictor.information(case.observed, case.ability))
+    each = total / by_item.count
     weight = 2 * pairs.shared * np.sqrt(each[pairs.first] * each[pairs.second])
     return weight / total[columns].sum() * pairs.wide.n_eligible / len(columns)
 

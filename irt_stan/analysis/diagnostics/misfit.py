@@ -1,38 +1,48 @@
 """Persons, items and raters whose responses are far more or less likely than they should be."""
 
-import itertools
-from functools import partial
+import operator
+from functools import reduce
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from irt_stan.analysis.diagnostics.evidence import Case, Evidence, Expectation
+from irt_stan.analysis.diagnostics.evidence import Case, Evidence
 from irt_stan.analysis.diagnostics.findings import Finding, Status
-from irt_stan.arrays import Floats, Ints, ratio, sum_by
+from irt_stan.arrays import Floats, ratio
 from irt_stan.errors import some_of
-from irt_stan.model.families.likelihood import Observed
+from irt_stan.model.places import Places
+from irt_stan.model.problem import Problem
 from irt_stan.spec.fit import DiagnosticsSpec
-from irt_stan.threads import in_threads
 from irt_stan.words import counted
 
 ERRATIC, PREDICTABLE = "misfit", "overfit"
 _FALSE_ALARMS = 0.01
 _DRAWS_PER_SET_OF_SIMULATIONS = 3
 _LARGE_EXCESS = 0.03  # of the error variance of all responses
+_LARGEST_LOSS = 1e10  # whose cube single precision still holds
 _LEAST_SKEW = 1e-3
 _FEWEST_RESPONSES = 5  # with fewer, finding no misfit says nothing
 
 
-def mean_squares(value: Floats, expected: Expectation, group: Ints) -> pd.DataFrame:
+def mean_squares(problem: Problem, case: Case, *by: Places) -> list[pd.DataFrame]:
     """Infit weights each squared standardised residual by its variance, and outfit does not."""
-    square = (value - expected.mean) ** 2
-    return pd.DataFrame(
-        {
-            "infit": ratio(sum_by(group, square, 0), sum_by(group, expected.variance, 0)),
-            "outfit": ratio(sum_by(group, square / expected.variance, 0), 1.0 * np.bincount(group)),
-        }
-    )
+
+    def squares(rows: slice) -> tuple[Floats, ...]:
+        square, variance = (
+            (case.value[rows] - case.expected.mean[rows]) ** 2,
+            case.expected.variance[rows],
+        )
+        return square, variance, square / variance
+
+    return [
+        pd.DataFrame(
+            {"infit": ratio(square, variance), "outfit": ratio(standard, 1.0 * places.count)}
+        )
+        for places, (square, variance, standard) in zip(
+            by, problem.totals(squares, *by), strict=True
+        )
+    ]
 
 
 def misfit(evidence: Evidence) -> list[pd.DataFrame]:
@@ -42,23 +52,22 @@ def misfit(evidence: Evidence) -> list[pd.DataFrame]:
     from 1. `drawn` is the infit at the draws.
     """
     problem, settings, best = evidence.problem, evidence.settings, evidence.estimates
-    groups = problem.person, problem.item, *(() if problem.rater is None else [problem.rater])
+    groups = [problem.by_person, problem.by_item]
+    groups += [] if problem.rater is None else [Places(problem.rater, problem.n_versions)]
+    at_best, *drawn = (mean_squares(problem, case, *groups) for case in (best, *evidence.draws))
     # Each of these draws takes all the simulations, for the moments of every response.
     draws = evidence.draws[: -(-len(evidence.draws) // _DRAWS_PER_SET_OF_SIMULATIONS)]
     by_draw = [_unlikeliness(evidence, case, groups) for case in draws]
     tables = []
-    for group, z in zip(groups, map(np.array, zip(*by_draw, strict=True)), strict=True):
-        found, size = z[:, 0].mean(axis=0), evidence.mean(partial(_sizes, group))
+    for side, z in enumerate(map(np.array, zip(*by_draw, strict=True))):
+        found = z[:, 0].mean(axis=0)
+        size = reduce(operator.add, (own[side] for own in drawn)) / len(drawn)
         high, low = (sign * found > _reach(sign * z[:, 1:], settings.surprise) for sign in (1, -1))
         high &= size.max(axis=1).to_numpy() >= settings.large_mean_square
         low &= size.max(axis=1).to_numpy() <= 1 / settings.large_mean_square
         flag = np.select([high, low], [ERRATIC, PREDICTABLE], "")
-        tables.append(_sizes(group, best).assign(misfit_z=found, flag=flag, drawn=size["infit"]))
+        tables.append(at_best[side].assign(misfit_z=found, flag=flag, drawn=size["infit"]))
     return tables
-
-
-def _sizes(group: Ints, case: Case) -> pd.DataFrame:
-    return mean_squares(case.value, case.expected, group)
 
 
 def _reach(simulated: Floats, surprise: float) -> float:
@@ -68,32 +77,30 @@ def _reach(simulated: Floats, surprise: float) -> float:
     return float(max(worst.mean() + surprise * worst.std(ddof=1), least))
 
 
-def _unlikeliness(evidence: Evidence, case: Case, groups: tuple[Ints, ...]) -> list[Floats]:
+def _unlikeliness(evidence: Evidence, case: Case, groups: list[Places]) -> list[Floats]:
     """Minus the log likelihood as a normal score: a row for the data, then one per simulation.
 
     The data count among the simulations for the moments, which keeps them interchangeable.
     """
-    powers, totals, rng = np.zeros((3, len(case.value))), [], evidence.rng("misfit")
-    made = (case.predictor.simulate(rng, case.ability) for _ in evidence.in_turn())
+    problem, count = evidence.problem, 1 + evidence.settings.simulations
+    firsts = [rows.start for rows in problem.batches]
+    streams = dict(zip(firsts, evidence.rng("misfit").spawn(len(firsts)), strict=True))
 
-    def losses(responses: Observed) -> tuple[Floats, list[Floats]]:
-        loss = -case.predictor.log_density(responses, case.ability)
-        return loss, [sum_by(group, loss, 0) for group in groups]
+    def losses(rows: slice) -> list[Floats]:
+        """Those of each set of responses less their mean, and their variance and third moment."""
+        own = case.of(rows)
+        made = own.predictor.simulated_log_densities(streams[rows.start], count - 1, own.ability)
+        seen = own.predictor.log_density(own.observed, own.ability)
+        each = np.vstack([seen.clip(min=-_LARGEST_LOSS), made], dtype=np.float32)
+        np.subtract(each.mean(axis=0), each, out=each)
+        square = each * each
+        return [*each, square.mean(axis=0), np.einsum("ij,ij->j", square, each) / count]
 
-    for loss, sums in in_threads(losses, itertools.chain([case.observed], made), len(case.value)):
-        square = loss * loss
-        for power, values in zip(powers, (loss, square, square * loss), strict=True):
-            power += values
-        totals.append(sums)
-    powers /= len(totals)
-    mean, second, third = powers  # made central in place, since they are the largest arrays here
-    second -= mean**2
-    third -= mean * (3 * second + mean**2)
     scores = []
-    for group, own in zip(groups, zip(*totals, strict=True), strict=True):
-        centre, variance, skew = (sum_by(group, values, 0) for values in powers)
+    for totals in problem.totals(losses, *groups):
+        own, (variance, skew) = totals[:count], totals[count:]
         sd = np.sqrt(np.maximum(variance, 1e-10))
-        z, skew = (np.array(own) - centre) / sd, np.maximum(skew / sd**3, _LEAST_SKEW)
+        z, skew = own / sd, np.maximum(skew / sd**3, _LEAST_SKEW)
         # Wilson and Hilferty's cube root, so that short records do not look the worst.
         score = 6 / skew * (np.cbrt(1 + skew * z / 2) - 1) + skew / 6
         # That takes a sum for a gamma, whose lower end is too abrupt for it.

@@ -9,12 +9,16 @@ import pandas as pd
 from irt_stan.analysis.diagnostics.evidence import Case, Evidence, Expectation, Panel
 from irt_stan.analysis.diagnostics.findings import Diagnosis
 from irt_stan.analysis.diagnostics.shapes import read_shapes
-from irt_stan.arrays import Floats, sum_by
+from irt_stan.arrays import Floats, equal_bins, sum_by
+from irt_stan.threads import in_threads
 
 _MOST_BINS = 12
 _FEWEST_PER_BIN = 40
 _PIT_BINS = 20
 _CELLS_PER_SIDE = 20
+_AT_ONCE = 60_000
+
+type Table = Callable[[Floats, Expectation], pd.DataFrame]
 
 
 def predictive(evidence: Evidence) -> Diagnosis:
@@ -22,12 +26,13 @@ def predictive(evidence: Evidence) -> Diagnosis:
     panels, scale = evidence.panels, np.nan_to_num(evidence.top, nan=1)
     binary = [panel.name for panel in panels if panel.likelihood.categories == 2]
 
-    def by_panel(make: Callable[[Floats, Expectation], pd.DataFrame], at: str) -> pd.DataFrame:
+    def by_panel(make: Table, at: str, chosen: list[Panel]) -> pd.DataFrame:
         def at_case(panel: Panel, case: Case) -> pd.DataFrame:
             mean, variance, pit = (values[panel.rows] for values in case.expected)
-            top = scale[panel.rows]
-            mean /= top
-            variance /= top**2
+            if (scale[panel.items] == 1).all():
+                return make(case.value[panel.rows], Expectation(mean, variance, pit))
+            top = scale[evidence.problem.item[panel.rows]]
+            mean, variance = mean / top, variance / top**2
             return make(case.value[panel.rows] / top, Expectation(mean, variance, pit))
 
         def of(panel: Panel) -> pd.DataFrame:
@@ -38,17 +43,18 @@ def predictive(evidence: Evidence) -> Diagnosis:
             table.insert(0, "items", panel.name)
             return table
 
-        return pd.concat(map(of, panels), ignore_index=True)
+        return pd.concat(map(of, chosen), ignore_index=True)
 
-    binned, pit = (
-        pd.concat([by_panel(make, at) for at in ("estimates", "draw")], ignore_index=True)
-        for make in (binned_residuals, pit_histogram)
-    )
+    def at_both(make: Table, chosen: list[Panel]) -> pd.DataFrame:
+        each = (by_panel(make, at, chosen) for at in ("estimates", "draw"))
+        return pd.concat(each, ignore_index=True) if chosen else pd.DataFrame()
+
+    binned = at_both(binned_residuals, panels)
     tables = {
-        "expected_observed": by_panel(expected_against_observed, "estimates"),
+        "expected_observed": by_panel(expected_against_observed, "estimates", panels),
         "binned_residuals": binned,
         "reliability_diagram": binned[binned["items"].isin(binary)].iloc[:, :6],
-        "pit": pit[~pit["items"].isin(binary)],
+        "pit": at_both(pit_histogram, [panel for panel in panels if panel.name not in binary]),
     }
     at_draw = binned[binned["at"] == "draw"]
     findings = [
@@ -62,13 +68,15 @@ def predictive(evidence: Evidence) -> Diagnosis:
 def binned_residuals(value: Floats, expected: Expectation) -> pd.DataFrame:
     """In bins of equal count by expected value. `se` is that of the mean residual, by the model."""
     count = int(np.clip(len(value) // _FEWEST_PER_BIN, 1, _MOST_BINS))
-    of_bin = np.empty(len(value), dtype=int)
-    of_bin[np.argsort(expected.mean, kind="stable")] = np.arange(len(value)) * count // len(value)
-    n = np.bincount(of_bin)
-    mean, observed, square, variance = (
-        sum_by(of_bin, values, 0) / n
-        for values in (expected.mean, value, (value - expected.mean) ** 2, expected.variance)
-    )
+    of_bin = equal_bins(expected.mean, np.array([count]))
+
+    def sums(rows: slice) -> Floats:
+        own, x, mean = of_bin[rows].astype(np.intp), value[rows], expected.mean[rows]
+        each = np.ones(len(x)), mean, x, (x - mean) ** 2, expected.variance[rows]
+        return np.array([sum_by(own, values, count) for values in each])
+
+    totals = _in_parts(sums, len(value))
+    n, (mean, observed, square, variance) = totals[0].astype(int), totals[1:] / totals[0]
     return pd.DataFrame(
         {
             "n": n,
@@ -82,6 +90,11 @@ def binned_residuals(value: Floats, expected: Expectation) -> pd.DataFrame:
     )
 
 
+def _in_parts(sums: Callable[[slice], Floats], size: int) -> Floats:
+    parts = [slice(first, first + _AT_ONCE) for first in range(0, size, _AT_ONCE)]
+    return sum(in_threads(sums, parts), np.zeros(()))
+
+
 def pit_histogram(value: Floats, expected: Expectation) -> pd.DataFrame:
     n, edges = np.histogram(np.clip(expected.pit, 0, 1), _PIT_BINS, (0, 1))
     return pd.DataFrame({"from": edges[:-1], "to": edges[1:], "n": n, "density": n / n.mean()})
@@ -92,10 +105,16 @@ def expected_against_observed(value: Floats, expected: Expectation) -> pd.DataFr
     ends = np.array([np.quantile(values, [0.001, 0.999]) for values in (value, expected.mean)])
     low, high = ends.min(), ends.max()
     width = max(high - low, 1e-6) / (_CELLS_PER_SIDE - 1)
-    column, row = (
-        np.round((np.clip(values, low, high) - low) / width).astype(np.int16)
-        for values in (expected.mean, value)
-    )
-    cell, n = np.unique(column * _CELLS_PER_SIDE + row, return_counts=True)
+
+    def counts(rows: slice) -> Floats:
+        column, row = (
+            np.round((np.clip(values[rows], low, high) - low) / width)
+            for values in (expected.mean, value)
+        )
+        cell = (column * _CELLS_PER_SIDE + row).astype(int)
+        return 1.0 * np.bincount(cell, minlength=_CELLS_PER_SIDE**2)
+
+    cell = np.flatnonzero(every := _in_parts(counts, len(value)))
+    n = every[cell].astype(int)
     at_expected, at_observed = low + width * np.array(np.divmod(cell, _CELLS_PER_SIDE))
     return pd.DataFrame({"expected": at_expected, "observed": at_observed, "n": n, "width": width})

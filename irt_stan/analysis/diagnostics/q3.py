@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 
 from irt_stan.analysis.diagnostics.wide import Wide
-from irt_stan.arrays import Floats, Ints, Mask, ratio, sum_by
+from irt_stan.arrays import Floats, Ints, Mask, ratio
+from irt_stan.model.places import Places
 
 _PAIRS_LISTED = 200
 
@@ -12,10 +13,11 @@ _PAIRS_LISTED = 200
 class Pairs:
     """The pairs of items that at least `least` persons share: `first`, `second` and `shared`."""
 
-    def __init__(self, person: Ints, item: Ints, least: int) -> None:
+    def __init__(self, person: Places, item: Places, least: int) -> None:
         self._item, self.wide = item, Wide(person, item, least)
         width = len(self.wide.columns)
-        shared = self.wide.gram(np.ones(len(item))) if width else np.zeros((0, 0))
+        self._ones = np.broadcast_to(np.float32(1), len(item.index))
+        shared = self.wide.gram(self._ones) if width else np.zeros((0, 0))
         self._at = np.nonzero(np.triu(shared >= least, 1))
         self.first, self.second = (self.wide.columns[side] for side in self._at)
         self.shared = shared[self._at]
@@ -29,15 +31,22 @@ class Pairs:
 
         The z is by the products' own scatter, or one rare success on both items would look sure.
         """
-        item = self._item
+        item, wide = self._item, self.wide
         # Standardised first, so that single precision loses nothing.
-        residual = residual - (sum_by(item, residual, 0) / np.bincount(item))[item]
-        residual /= np.sqrt(sum_by(item, residual**2, 0) / np.bincount(item) + 1e-300)[item]
-        sums = np.zeros((4, *[len(self.wide.columns)] * 2))
-        present = self.wide.blocks(np.ones(len(item)))
-        for block, answered in zip(self.wide.blocks(residual), present, strict=True):
+        residual = residual - item.spread(item.mean(residual).astype(residual.dtype))
+        residual /= item.spread(np.sqrt(item.mean(residual**2) + 1e-60).astype(residual.dtype))
+
+        def products(rows: range) -> Floats:
+            block = wide.block(residual, rows)
             square = block * block
-            sums += block.T @ block, block.T @ answered, square.T @ answered, square.T @ square
+            if wide.is_complete:
+                sums = [own.sum(axis=0)[:, None] for own in (block, square)]
+            else:
+                answered = wide.block(self._ones, rows)
+                sums = [own.T @ answered for own in (block, square)]
+            return np.array(np.broadcast_arrays(block.T @ block, *sums, square.T @ square), float)
+
+        sums = wide.total(products)
         row, column = self._at
         (xy, x, xx, scatter), (_, y, yy, _) = sums[:, row, column], sums[:, column, row]
         spread = np.maximum([xx - x**2 / self.shared, yy - y**2 / self.shared], 0)

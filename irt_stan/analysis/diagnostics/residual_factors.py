@@ -32,7 +32,7 @@ def _some_persons(evidence: Evidence) -> tuple[Ints, Ints]:
     """Their responses, and whose each is among them."""
     problem, least = evidence.problem, evidence.settings.min_shared
     every = max(1, min(round(len(problem.item) / _MOST_RESPONSES), len(problem.persons) // least))
-    rows = np.flatnonzero(problem.person % every == 0)
+    rows = np.flatnonzero(problem.by_person.spread(np.arange(len(problem.persons)) % every == 0))
     return rows, problem.person[rows] // every
 
 
@@ -43,7 +43,7 @@ def _components(evidence: Evidence) -> dict[str, Floats]:
     item = problem.item[rows]
     if person.max() + 1 < least or n_items <= _MOST_FACTORS:
         return {}
-    residual = evidence.sign[rows] * (case.value[rows] - case.expected.mean[rows])
+    residual = evidence.sign[item] * (case.value[rows] - case.expected.mean[rows])
     count = np.bincount(item, minlength=n_items)
     residual -= ratio(sum_by(item, residual, n_items), 1.0 * count)[item]
     size = np.sqrt(sum_by(item, residual**2, n_items))
@@ -68,17 +68,17 @@ def _bands(evidence: Evidence) -> dict[str, Floats]:
     So each gets an effect in each band of difficulty, whose SD is what they show beyond the model.
     """
     problem, case = evidence.problem, evidence.draws[0]
-    if np.median(np.bincount(problem.person)) < _BANDS * _LEAST_IN_BAND:
+    if np.median(problem.by_person.count) < _BANDS * _LEAST_IN_BAND:
         return {}
     rows, person = _some_persons(evidence)
     item, size = problem.item[rows], (person.max() + 1) * _BANDS
     within = person * len(problem.items.rule_names) + problem.items.rule[item]
-    n_others, sign = np.maximum(np.bincount(problem.item) - 1, 1)[item], evidence.sign[rows]
+    n_others, sign = np.maximum(problem.by_item.count - 1, 1)[item], evidence.sign[item]
     ties = 1e-9 * evidence.rng("bands").random(len(rows))
 
     def by_band(value: Floats) -> tuple[Floats, Floats]:
         """Each person's mean response and its variance, in bands by how the others did."""
-        others = sign * (sum_by(problem.item, value, 0)[item] - value[rows]) / n_others
+        others = sign * (problem.by_item.total(value)[item] - value[rows]) / n_others
         cell = person * _BANDS + _band(others + ties, within)
         n = 1.0 * np.bincount(cell, minlength=size)
         own = sign * value[rows], case.expected.variance[rows]

@@ -21,7 +21,7 @@ _CUT = "Cut the scores into a few categories with `cuts`, and fit graded, which 
 
 def read_shapes(evidence: Evidence, panel: Panel, bins: pd.DataFrame) -> Iterator[Finding]:
     """`bins` are the panel's binned residuals at the draw."""
-    if len(panel.rows) < _FEWEST_RESPONSES:
+    if panel.size < _FEWEST_RESPONSES:
         why = f"The predictive checks take {_FEWEST_RESPONSES} responses."
         yield Finding("calibration", panel.name, "not checked", why)
         return
@@ -52,7 +52,7 @@ def _calibration(evidence: Evidence, panel: Panel, bins: pd.DataFrame) -> Findin
         return Finding("calibration", panel.name, "ok", text)
     worst = bins.iloc[int((bins["residual"].abs() * large).argmax())]
     is_large = bias[large].abs().max() >= 2 * evidence.settings.large_bias
-    fixed = not evidence.problem.items.has_free_slope[evidence.problem.item[panel.rows[0]]]
+    fixed = not evidence.problem.items.has_free_slope[panel.items[0]]
     return Finding(
         "calibration",
         panel.name,
@@ -76,7 +76,7 @@ def _for_curves(likelihood: Likelihood, has_fixed_slopes: bool) -> str:
 
 def _distribution(evidence: Evidence, panel: Panel, pit: Floats, score: Floats) -> Finding:
     """`pit` and its Normal `score` have a row for each draw."""
-    settings, n, likelihood = evidence.settings, len(panel.rows), panel.likelihood
+    settings, n, likelihood = evidence.settings, panel.size, panel.likelihood
     otherwise = _OTHER_STEPS if likelihood.categories else _CUT
 
     def concern(text: str, advice: str) -> Finding:
@@ -173,7 +173,7 @@ def _equal_precision(evidence: Evidence, panel: Panel, score: Floats) -> Finding
     if not texts:
         return Finding("precision", panel.name, "ok", "The items are about as precise as modelled.")
     numbers = evidence.problem.items.parameters["dispersion"].numbers
-    each_has_own = len(np.unique(numbers[evidence.problem.item[panel.rows]])) == len(n)
+    each_has_own = len(np.unique(numbers[panel.items])) == len(n)
     advice = 'Use dispersion_by = "item".'
     if each_has_own or not differ:
         advice = _CUT

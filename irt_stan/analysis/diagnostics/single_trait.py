@@ -1,5 +1,7 @@
 """A quick refit with one ability per person, for checks that must repeat it on simulated data."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,13 +22,13 @@ class _Sums(NamedTuple):
     total: Floats
 
 
-def refitted_ability(problem: Problem, case: Case) -> Floats:
-    """Each response's ability at the mode of theta, less the change in its item's difficulty.
+def refitted_ability(problem: Problem, case: Case) -> Callable[[slice], Floats]:
+    """For a batch: ability at the mode of theta, less the change in the item's difficulty.
 
     Slopes, steps and dispersions stay as drawn, and testlet effects are left out.
     """
     drawn = case.state.parameters
-    person, item, rule = problem.person, problem.item, problem.items.rule
+    rule = problem.items.rule
     deviation = drawn.difficulty - (sum_by(rule, drawn.difficulty, 0) / np.bincount(rule))[rule]
     small_step = _SMALL_STEP * (logit := drawn.logit(problem.items))
     variance = (sum_by(rule, deviation**2, 0) + logit**2) / np.bincount(rule)
@@ -35,7 +37,9 @@ def refitted_ability(problem: Problem, case: Case) -> Floats:
     theta, harder = case.state.theta, np.zeros(len(rule))
     step, reach = np.zeros(len(theta)), np.full(len(theta), np.inf)
     for _ in range(_MOST_STEPS):
-        weights, of_person, of_item = _linearised(problem, case, theta, harder)
+        weights, of_person, of_item = _linearised(
+            problem, case, partial(_ability, problem, theta, harder)
+        )
         start, last = theta, step
         for _ in range(_SWEEPS):
             aim = (of_person.total + to_mean + weights @ harder) / (of_person.weight + theta_prior)
@@ -49,33 +53,56 @@ def refitted_ability(problem: Problem, case: Case) -> Floats:
         del weights
         if np.abs(step).max() < small_step:
             break
-    return theta[person] - harder[item]
+    return partial(_ability, problem, theta, harder)
+
+
+def _ability(problem: Problem, theta: Floats, harder: Floats, rows: slice) -> Floats:
+    return problem.by_person.spread(theta, rows) - problem.by_item.spread(harder, rows)
 
 
 def _linearised(
-    problem: Problem, case: Case, theta: Floats, harder: Floats
-) -> tuple[sparse.coo_array, _Sums, _Sums]:
+    problem: Problem, case: Case, ability: Callable[[slice], Floats]
+) -> tuple[sparse.coo_array | Floats, _Sums, _Sums]:
     """The responses' precisions by person and item, and their sums by each."""
-    places = problem.person, problem.item
-    ability = theta[places[0]] - harder[places[1]]
-    seen, weight = case.predictor.linearise(case.observed, ability)
-    seen += ability
-    seen *= weight
-    of_person, of_item = (_Sums(sum_by(by, weight, 0), sum_by(by, seen, 0)) for by in places)
-    return sparse.coo_array((weight, places), (len(theta), len(harder))), of_person, of_item
+    weight = np.empty(len(problem.item))
+
+    def as_normal(rows: slice) -> _Sums:
+        found = _as_normal(case, ability(rows), rows)
+        weight[rows] = found.weight
+        return found
+
+    of_person, of_item = problem.totals(as_normal, problem.by_person, problem.by_item)
+    shape = len(problem.persons), len(problem.items.names)
+    if problem.is_complete:
+        return weight.reshape(shape), _Sums(*of_person), _Sums(*of_item)
+    table = sparse.coo_array((weight, (problem.person, problem.item)), shape)
+    return table, _Sums(*of_person), _Sums(*of_item)
+
+
+def _as_normal(case: Case, ability: Floats, rows: slice) -> _Sums:
+    """A batch's precisions, and those times the abilities that the responses show."""
+    move, weight = case.predictor.of(rows).linearise(case.observed.take(rows), ability)
+    return _Sums(weight, weight * (ability + move))
 
 
 def ability_from_other_items(problem: Problem, case: Case) -> Floats:
     """For each response, its person's ability estimated without it, within any factor."""
-    person, ability = problem.trait, case.ability
-    if not problem.latent.factors:
-        ability = refitted_ability(problem, case)
-    move, weight = case.predictor.linearise(case.observed, ability)
-    seen = weight * (ability + move)
-    prior = _theta_precision(problem, case.state.parameters)[problem.person]
-    mean = case.state.parameters.prior_mean(problem.sample).ravel()[person]
-    precision = sum_by(person, weight, 0)[person] - weight + prior
-    return (sum_by(person, seen, 0)[person] - seen + prior * mean) / precision
+    by_trait, drawn = problem.by_trait, case.state.parameters
+    ability = (
+        case.ability.__getitem__ if problem.latent.factors else refitted_ability(problem, case)
+    )
+    prior = _theta_precision(problem, drawn).repeat(len(problem.latent.traits))
+    to_mean = prior * drawn.prior_mean(problem.sample).ravel()
+    of_all = problem.totals(lambda rows: _as_normal(case, ability(rows), rows), by_trait)[0]
+    precision, total = of_all + np.array([prior, to_mean])
+
+    def without_each(rows: slice) -> Floats:
+        own = _as_normal(case, ability(rows), rows)
+        return (by_trait.spread(total, rows) - own.total) / (
+            by_trait.spread(precision, rows) - own.weight
+        )
+
+    return problem.joined(without_each)
 
 
 def _theta_precision(problem: Problem, drawn: Parameters) -> Floats:

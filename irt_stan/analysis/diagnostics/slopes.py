@@ -6,7 +6,7 @@ import pandas as pd
 from irt_stan.analysis.diagnostics.evidence import Evidence
 from irt_stan.analysis.diagnostics.findings import Finding
 from irt_stan.analysis.diagnostics.misfit import ERRATIC
-from irt_stan.arrays import Floats, Mask, ratio, sum_by
+from irt_stan.arrays import Floats, Mask, ratio
 from irt_stan.errors import some_of
 from irt_stan.estimation.fit import Fit
 from irt_stan.model.items import Items
@@ -22,25 +22,24 @@ def with_slope_flags(
 ) -> pd.DataFrame:
     """`from_others` is the ability behind each response, as the other items show it."""
     problem, settings, best = evidence.problem, evidence.settings, evidence.estimates
-    count, merit = np.bincount(problem.item), np.empty(len(problem.item))
-    for likelihood, rows in problem.by_likelihood():
-        merit[rows] = likelihood.rough_eta(best.observed.take(rows))
+    by_item, count = problem.by_item, problem.by_item.count
+    merit = best.predictor.rough_eta(best.observed)
+    means = by_item.mean(from_others), by_item.mean(merit)
 
-    def centred(values: Floats) -> Floats:
-        return values - (sum_by(problem.item, values, 0) / count)[problem.item]
+    def products(rows: slice) -> tuple[Floats, ...]:
+        x, y = (
+            own[rows] - by_item.spread(mean, rows)
+            for own, mean in zip((from_others, merit), means, strict=True)
+        )
+        mean, variance = best.predictor.of(rows).moments(from_others[rows])
+        return x * x, x * y, y * y, x * mean, x * best.value[rows], x * x * variance
 
-    def total(values: Floats) -> Floats:
-        return np.where(count >= settings.min_shared, sum_by(problem.item, values, 0), np.nan)
-
-    x, y = centred(from_others), centred(merit)
-    correlation = ratio(
-        total(x * y), np.sqrt(np.where(total(y * y) > 1e-12, total(y * y), 0) * total(x * x))
-    )
+    (sums,) = problem.totals(products, by_item)
+    xx, xy, yy, expected_rise, rise, scatter = np.where(count >= settings.min_shared, sums, np.nan)
+    correlation = ratio(xy, np.sqrt(np.where(yy > 1e-12, yy, 0) * xx))
     # A slope that the model holds still shows in how far responses rise with ability.
-    mean, variance = best.predictor.moments(from_others)
-    rise = total(x * mean)
-    slope = np.array([total(x * best.value) * np.sign(rise), np.sqrt(total(x * x * variance))])
-    slope = ratio(slope, np.abs(rise) + 0 * slope)
+    slope = np.array([rise * np.sign(expected_rise), np.sqrt(scatter)])
+    slope = ratio(slope, np.abs(expected_rise) + 0 * slope)
     slope[:, problem.items.has_free_slope] = _of_usual(fit)
     is_weak: Mask = (slope[0] < _WEAK) & (slope[0] + 2 * slope[1] < _AT_MOST)
     is_reversed = correlation < -np.maximum(settings.surprise / np.sqrt(count), settings.large_bias)

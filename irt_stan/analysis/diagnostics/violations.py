@@ -4,12 +4,13 @@ import numpy as np
 import pandas as pd
 
 from irt_stan.analysis.diagnostics.evidence import Evidence
-from irt_stan.arrays import Floats, Ints, ratio, sum_by
+from irt_stan.arrays import Floats, Ints, Mask, ratio
 from irt_stan.estimation.fit import Fit
 from irt_stan.model.blocks import spaced_draws
 from irt_stan.model.estimate import tails
 from irt_stan.model.families.likelihood import Likelihood
 from irt_stan.model.parameters import ItemValues
+from irt_stan.model.places import Places
 
 _MOST_DRAWS = 500
 _DRAWS_FOR_MEDIAN = 100
@@ -65,27 +66,35 @@ def _midpoints(fit: Fit, likelihood: Likelihood, own: Ints, most: int = _MOST_DR
 
 
 def violations(
-    evidence: Evidence, theta_ends: Floats, midpoint_ends: Floats, group: Ints
-) -> pd.DataFrame:
-    """Sums by `group`, which has an entry per response. Ends are rows of lower and upper."""
-    problem, item = evidence.problem, evidence.problem.item
-    person = problem.trait
-    below = theta_ends[1][person] < midpoint_ends[0][item]
-    above = theta_ends[0][person] > midpoint_ends[1][item]
-    x, m = evidence.estimates.value / evidence.top, evidence.estimates.expected.mean / evidence.top
-    cells = sum_by(group, 1.0 * ~np.isnan(x), 0)
+    evidence: Evidence, theta_ends: Floats, midpoint_ends: Floats, *by: Places
+) -> list[pd.DataFrame]:
+    """Ends are rows of lower and upper."""
+    problem, best, has_top = evidence.problem, evidence.estimates, ~np.isnan(evidence.top)
+    of_items = np.where(has_top, evidence.top, np.inf), *np.where(has_top, midpoint_ends, np.nan)
 
-    def total(values: Floats) -> Floats:
-        return np.where(cells > 0, sum_by(group, np.nan_to_num(values), 0), np.nan)
+    def amounts(rows: slice) -> tuple[Floats | Mask, ...]:
+        least, most = (problem.by_trait.spread(end, rows) for end in theta_ends)
+        top, lower, upper = (problem.by_item.spread(own, rows) for own in of_items)
+        below, above, x = most < lower, least > upper, best.value[rows] / top
+        excess = x - best.expected.mean[rows] / top
+        against = (below & (x > 0.5)) | (above & (x < 0.5))
+        return (
+            top < np.inf,
+            against,
+            (below & (excess > 0)) * excess,
+            (above & (excess < 0)) * -excess,
+        )
 
-    count = total(1.0 * ((below & (x > 0.5)) | (above & (x < 0.5))))
-    over, under = total(below * np.maximum(x - m, 0)), total(above * np.maximum(m - x, 0))
-    return pd.DataFrame(
-        {
-            "violations": pd.Series(count).astype("Int64"),
-            "violation_rate": ratio(count, cells),
-            "graded_violations": over + under,
-            "overshoot": over,
-            "undershoot": under,
-        }
-    )
+    def table(cells: Floats, *sums: Floats) -> pd.DataFrame:
+        count, over, under = np.where(cells > 0, np.abs(sums), np.nan)
+        return pd.DataFrame(
+            {
+                "violations": pd.Series(count).astype("Int64"),
+                "violation_rate": ratio(count, cells),
+                "graded_violations": over + under,
+                "overshoot": over,
+                "undershoot": under,
+            }
+        )
+
+    return [table(*sums) for sums in problem.totals(amounts, *by)]

@@ -3,12 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse, stats
+from scipy import stats
 
-from irt_stan.arrays import Floats, Ints, distinct_rows
+from irt_stan.arrays import Floats, Ints, distinct_signatures, is_rising, projections
 from irt_stan.model.families.scored import Scored
 from irt_stan.model.items import Items
 from irt_stan.model.parameters import ItemValues
+from irt_stan.model.places import ALL
 from irt_stan.model.problem import Parameters, Problem, Sample
 
 FEWEST_PERSONS, MOST_ITEMS = 30, 300
@@ -33,21 +34,23 @@ def complete_forms(problem: Problem) -> list[Form]:
     """The commonest first. Factors and raters give a set of items no one sum."""
     if problem.latent.factors or problem.rater is not None:
         return []
-    places = problem.person, problem.item
-    taken = sparse.csr_array((np.ones(len(problem.item)), places))
-    scores = sparse.csr_array((problem.observed.value, places))
-    first, kind = distinct_rows(taken)
+    count, item, value = problem.by_person.count, problem.item, problem.observed.value
+    signs = projections(len(problem.items.names))
+    by_sign = problem.totals(
+        lambda rows: [problem.by_item.spread(own, rows) for own in signs.T], problem.by_person
+    )
+    first, kind = distinct_signatures(by_sign[0].T)
     sizes, forms = np.bincount(kind), []
     for number in np.argsort(-sizes, kind="stable")[:_MOST_FORMS]:
-        own, persons = taken[[first[number]]], np.flatnonzero(kind == number)
-        is_plain = own.max() == 1 and problem.items.categories[own.indices].all()
         if (
-            is_plain
-            and sizes[number] >= min(FEWEST_PERSONS, len(kind))
-            and 1 < own.nnz <= MOST_ITEMS
+            sizes[number] < min(FEWEST_PERSONS, len(kind))
+            or not 1 < count[first[number]] <= MOST_ITEMS
         ):
-            table = scores[persons][:, own.indices].toarray()
-            forms.append(Form(own.indices, persons, table.astype(int)))
+            continue
+        rows = ALL if len(sizes) == 1 else problem.by_person.spread(kind == number)
+        own, scores = (each[rows].reshape(sizes[number], -1) for each in (item, value))
+        if is_rising(own[0]) and problem.items.categories[own[0]].all():
+            forms.append(Form(own[0], np.flatnonzero(kind == number), scores.astype(np.int16)))
     return forms
 
 

@@ -23,10 +23,10 @@ def s_x2(problem: Problem, best: Parameters, forms: list[Form]) -> pd.DataFrame:
         others, sums = _without_each(share[:, None], chances), form.scores.sum(axis=1)
         for item, own, rest, scores in zip(form.items, chances, others, form.scores.T, strict=True):
             count = own.shape[1]
-            joint, observed = np.zeros((2, rest.shape[1] + count - 1, count))
+            joint = np.zeros((rest.shape[1] + count - 1, count))
             for score, chance in enumerate(own.T):
                 joint[score : score + rest.shape[1], score] = chance @ rest
-            np.add.at(observed, (sums, scores), 1)
+            observed = np.bincount(sums * count + scores, None, joint.size).reshape(joint.shape)
             expected = joint * (observed.sum(axis=1) / (joint.sum(axis=1) + 1e-300))[:, None]
             total[item] += _pearson(
                 np.stack([observed, expected], axis=1)[..., own.any(axis=0)], count

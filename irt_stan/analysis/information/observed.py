@@ -8,7 +8,8 @@ the model's curve if the model is right.
 import numpy as np
 import pandas as pd
 
-from irt_stan.arrays import Floats, Ints, starts, sum_by
+from irt_stan.arrays import Floats, equal_bins
+from irt_stan.model.places import Places
 from irt_stan.model.prediction import Predictor
 from irt_stan.model.problem import Parameters, Problem
 
@@ -24,30 +25,22 @@ def observed_means(
     """
     predictor = Predictor(problem, estimate)
     value = predictor.on_residual_scale(predictor.uncensored(rng, problem.observed, ability).value)
-    mean, variance = predictor.moments(ability)
-    bin_of, item_of_bin = _bins(problem.item, ability)
+    n_bins = np.minimum(np.sqrt(problem.by_item.count).astype(int), _MOST_BINS)
+    by_bin = Places(equal_bins(ability, n_bins, problem.item), n_bins.sum())
 
-    def total(values: Floats | float) -> Floats:
-        return sum_by(bin_of, np.broadcast_to(values, bin_of.shape), len(item_of_bin))
+    def parts(rows: slice) -> tuple[Floats, ...]:
+        exposure = np.asarray(problem.observed.take(rows).exposure)
+        moments = predictor.of(rows).moments(ability[rows])
+        return exposure, ability[rows] * exposure, value[rows], *moments
 
-    exposure = total(problem.observed.exposure)
+    ((exposure, of_ability, observed, expected, variance),) = problem.totals(parts, by_bin)
     return pd.DataFrame(
         {
-            "item": np.array(problem.items.names, dtype=object)[item_of_bin],
-            "ability": total(ability * problem.observed.exposure) / exposure,
-            "n_responses": np.bincount(bin_of),
-            "observed": total(value) / exposure,
-            "expected": total(mean) / exposure,
-            "se": np.sqrt(total(variance)) / exposure,
+            "item": np.array(problem.items.names, dtype=object).repeat(n_bins),
+            "ability": of_ability / exposure,
+            "n_responses": by_bin.count,
+            "observed": observed / exposure,
+            "expected": expected / exposure,
+            "se": np.sqrt(variance) / exposure,
         }
     )
-
-
-def _bins(item: Ints, ability: Floats) -> tuple[Ints, Ints]:
-    """Each response's bin and each bin's item. An item's bins are equally full."""
-    count = np.bincount(item)
-    n_bins = np.minimum(np.sqrt(count).astype(int), _MOST_BINS)
-    rank = np.empty(len(item), dtype=int)
-    rank[np.lexsort((ability, item))] = np.arange(len(item))
-    within = (rank - starts(count)[item]) * n_bins[item] // count[item]
-    return starts(n_bins)[item] + within, np.repeat(np.arange(len(count)), n_bins)

@@ -67,8 +67,12 @@ def _tables(prepared: Prepared, fit: Fit, seed: int, curved: Ints) -> dict[str, 
 def _as_given(prepared: Prepared) -> pd.DataFrame:
     """Exposure is kept even for a family that has no use for it, since it can be a cost."""
     problem, rows = prepared.problem, prepared.responses.rows
-    exposure = rows.reindex(columns=["exposure"])["exposure"].groupby(rows["item"]).mean()
-    trials = rows.reindex(columns=["trials"])["trials"].groupby(rows["item"]).mean()
+    exposure, trials = (
+        rows[name].groupby(rows["item"]).mean()
+        if name in rows
+        else pd.Series(np.nan, range(len(prepared.responses.items)))
+        for name in ("exposure", "trials")
+    )
     has_trials = ["trials" in likelihood.columns for likelihood in prepared.coded.likelihoods]
     exposure = exposure.mask(np.array(has_trials), trials)
     limit = typical_limits(problem.item, problem.observed, len(prepared.items))

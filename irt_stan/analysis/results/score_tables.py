@@ -32,7 +32,7 @@ def population_of(fit: Fit) -> tuple[float, float]:
 
 
 def other_scores(prepared: Prepared, fit: Fit) -> tuple[pd.DataFrame, pd.DataFrame]:
-    given = prepared.responses.rows["response"].to_numpy()[prepared.rows]
+    given = prepared.responses.response[prepared.rows]
     start = fit.estimates[fit.problem.latent.block("theta")].mean
     return unshrunk_scores(fit.problem, point_estimate(fit.estimates), start, given)
 

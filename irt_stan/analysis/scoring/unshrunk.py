@@ -1,14 +1,12 @@
 """Scores that owe nothing to the population: the sum, and Warm's weighted likelihood estimate."""
 
-from collections.abc import Callable
-
 import numpy as np
 import pandas as pd
 
 from irt_stan.arrays import Floats, ratio, sum_by
-from irt_stan.model.families.likelihood import Observed
 from irt_stan.model.prediction import Predictor
 from irt_stan.model.problem import Parameters, Problem
+from irt_stan.threads import in_threads
 
 _MOST_STEPS, _FULL_STEPS = 80, 8  # where the curvature is far above its mean, effects overshoot
 _DELTA, _SMALL, _LONGEST = 1e-3, 1e-3, 1.0  # in logits
@@ -21,11 +19,12 @@ def unshrunk_scores(
 
     A category counts as its number from 0, after any cuts or reversal.
     """
-    has_categories = problem.items.categories[problem.item] > 0
-    counted = np.where(has_categories, problem.observed.value, given)
+    has_categories, counted = problem.items.categories > 0, problem.observed.value
+    if not has_categories.all():
+        counted = np.where(problem.by_item.spread(has_categories), counted, given)
     wle, sd = weighted_likelihood(problem, best, start)
     by_trait = pd.DataFrame(
-        {"sum_score": sum_by(problem.trait, counted, problem.n_traits), "wle": wle, "wle_sd": sd}
+        {"sum_score": problem.by_trait.total(counted), "wle": wle, "wle_sd": sd}
     )
     total, wle, sd = by_trait.to_numpy().T.reshape(3, len(problem.persons), -1)
     by_person = total.sum(axis=1), wle.mean(axis=1), np.linalg.norm(sd, axis=1) / sd.shape[1]
@@ -67,7 +66,6 @@ class _Search:
 
     def __init__(self, problem: Problem, best: Parameters) -> None:
         self._problem, self._best, self._predictor = problem, best, Predictor(problem, best)
-        self._loading = best.loadings(problem.items, problem.latent)[problem.item]
         self.effects = np.zeros(len(problem.effects.person))
 
     def of_persons(self, chosen: np.ndarray) -> "_Search":
@@ -80,26 +78,27 @@ class _Search:
         problem, effects, count = self._problem, self._problem.effects, len(theta)
         ability = problem.ability(theta, self.effects, self._best)
 
-        def with_slope(measure: Callable[[Observed, Floats], Floats]) -> tuple[Floats, Floats]:
-            low, high = (measure(problem.observed, ability + d) for d in (-delta, delta))
-            return (low + high) / 2, (high - low) / (2 * delta)
+        def derivatives(rows: slice) -> tuple[Floats, Floats, Floats]:
+            """Each response's score and information, and the slope of that."""
+            own, observed = self._predictor.of(rows), problem.observed.take(rows)
+            low, high = ability[rows] - delta, ability[rows] + delta
+            score = own.log_density(observed, high) - own.log_density(observed, low)
+            less, more = own.information(observed, low), own.information(observed, high)
+            return score / (2 * delta), (less + more) / 2, (more - less) / (2 * delta)
 
-        def by_trait(values: Floats) -> Floats:
-            return sum_by(problem.trait, values, count)
+        if not len(self.effects):
+            ((gradient, information, change),) = problem.totals(derivatives, problem.by_trait)
+            step = ratio(gradient + ratio(change, 2 * information), information)
+            return step, information, 0 * theta
 
         def by_effect(values: Floats, power: int) -> Floats:
-            inside = self._loading**power * values
+            inside = loading**power * values
             return sum_by(effects.cell, inside, count + len(self.effects))[count:]
 
-        score = with_slope(self._predictor.log_density)[1]
-        each, rise = with_slope(self._predictor.information)
-        gradient, information, change = by_trait(score), by_trait(each), by_trait(rise)
-        if not len(self.effects):
-            return (
-                ratio(gradient + ratio(change, 2 * information), information),
-                information,
-                0 * theta,
-            )
+        loading = self._best.loadings(problem.items, problem.latent)[problem.item]
+        score, each, rise = np.hstack([*in_threads(derivatives, problem.batches)])
+        by_trait = problem.by_trait.total
+        gradient = by_trait(score)
         prior = np.maximum(self._best.testlet_sd, 1e-3 * delta)[effects.testlet] ** -2
         precision = by_effect(each, 2) + prior
         move, follows = (
@@ -107,7 +106,7 @@ class _Search:
             by_effect(each, 1) / precision,
         )
         # Along the path on which each effect follows its trait, ability moves by this much.
-        along = 1 - self._loading * np.append(0 * theta, follows)[effects.cell]
+        along = 1 - loading * np.append(0 * theta, follows)[effects.cell]
         skew = by_effect(rise * along, 2) / precision / 2
         gradient -= sum_by(effects.trait, follows * precision * move + skew, count)
         information, change = by_trait(each * along), by_trait(rise * along**3)

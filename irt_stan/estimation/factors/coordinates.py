@@ -170,7 +170,9 @@ class FactorCoordinates:
 
     def derivatives(self, raw: Floats) -> sparse.csr_array:
         """Of the items' values by their coordinates."""
-        return self._of_items.derivatives(self._values(raw))
+        values = self._values(raw)
+        each = sparse.eye_array(len(values), format="csr")
+        return sparse.csr_array(self._of_items.by_coordinates(each, values))
 
     def nudges(self, items: Ints, own: ItemValues) -> Iterator[tuple[sparse.csr_array, ItemValues]]:
         """For each column of entries: its rows of the design, and the items with it moved."""

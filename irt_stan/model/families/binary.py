@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import expit
 
 from irt_stan.arrays import Floats, Ints, Mask
 from irt_stan.errors import InputError
@@ -26,6 +25,12 @@ def softplus(x: Floats) -> Floats:
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
 
+@np.errstate(over="ignore")
+def logistic(x: Floats) -> Floats:
+    # The same holds of SciPy's expit.
+    return 1 / (1 + np.exp(-x))
+
+
 @dataclass(frozen=True)
 class Binary(Scored):
     code = 1
@@ -42,19 +47,29 @@ class Binary(Scored):
     def log_density(self, observed: Observed, eta: Floats, item: ItemValues) -> Floats:
         return observed.value * eta - softplus(eta)
 
+    def log_chances(self, eta: Floats, item: ItemValues) -> Floats:
+        return np.array([wrong := -softplus(eta), eta + wrong])
+
     def moments(self, eta: Floats, item: ItemValues) -> tuple[Floats, Floats]:
-        chance = expit(eta)
+        chance = logistic(eta)
         return chance, chance * (1 - chance)
 
+    def score_and_curvature(
+        self, observed: Observed, eta: Floats, item: ItemValues
+    ) -> tuple[Floats, Floats]:
+        mean, variance = self.moments(eta, item)
+        return observed.value - mean, variance
+
     def eta_information(self, eta: Floats, item: ItemValues, given: Conditions | None) -> Floats:
-        return expit(eta) * expit(-eta)
+        odds = np.exp(-np.abs(eta))
+        return odds / (1 + odds) ** 2
 
     def cdf(self, value: Floats, eta: Floats, item: ItemValues) -> tuple[Floats, Floats]:
-        wrong = expit(-eta)
+        wrong = logistic(-eta)
         return value * wrong, np.maximum(value, wrong)
 
     def simulate(self, rng: np.random.Generator, eta: Floats, item: ItemValues) -> Observed:
-        return Observed((rng.random(eta.shape) < expit(eta)).astype(float))
+        return Observed((rng.random(eta.shape) < logistic(eta)).astype(float))
 
     def is_pointwise(self, observed: Observed) -> Mask:
         return np.zeros(len(observed.value), dtype=bool)

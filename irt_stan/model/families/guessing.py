@@ -8,7 +8,7 @@ from scipy.special import expit, logit
 
 from irt_stan.arrays import Floats
 from irt_stan.errors import InputError
-from irt_stan.model.families.binary import Binary, softplus
+from irt_stan.model.families.binary import Binary, logistic, softplus
 from irt_stan.model.families.likelihood import Observed
 from irt_stan.model.families.scored import Scored
 from irt_stan.model.parameters import Entries, Free, Item, ItemValues, Link, Parameter
@@ -65,7 +65,7 @@ class Guessing(Scored):
 
     def log_density(self, observed: Observed, eta: Floats, item: ItemValues) -> Floats:
         chance = item["guessing"]
-        right = np.log(chance + (1 - chance) * expit(eta) + 1e-300)
+        right = np.log(chance + (1 - chance) * logistic(eta) + 1e-300)
         return np.where(observed.value == 1, right, np.log1p(-chance) - softplus(eta))
 
     def least_information(self, observed: Observed, eta: Floats, item: ItemValues) -> Floats:

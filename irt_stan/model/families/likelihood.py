@@ -7,10 +7,12 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from irt_stan.arrays import Floats, Ints, Mask
+from irt_stan.arrays import Floats, Ints, Mask, Rows
 from irt_stan.errors import InputError, setting
 from irt_stan.model.parameters import DIFFICULTY, OF_THE_DESIGN, SLOPE, ItemValues, Parameter
 from irt_stan.spec.fit import ItemRule
+
+_DELTA = 0.1  # for derivatives by finite differences
 
 
 class Observed(NamedTuple):
@@ -23,17 +25,17 @@ class Observed(NamedTuple):
     exposure: Floats | float = 1.0
     censored: Floats | float = 0.0
 
-    def take(self, rows: Ints | Mask) -> "Observed":
+    def take(self, rows: Rows | Mask) -> "Observed":
         value = self.value[rows]
         others = (np.broadcast_to(of_rows(each, rows), value.shape) for each in self[1:])
         return Observed(value, *others)
 
 
-def of_rows(values: Floats | float, rows: Ints | Mask) -> Floats | float:
+def of_rows(values: Floats | float, rows: Rows | Mask) -> Floats | float:
     """A single number holds for all rows."""
     if not isinstance(values, np.ndarray):
         return values
-    return values[rows] if values.strides != (0,) else values.item(0)
+    return values[rows] if values.strides != (0,) or not len(values) else values.item(0)
 
 
 class Conditions(NamedTuple):
@@ -159,6 +161,15 @@ class Likelihood(ABC):
         """A change in eta that matters about as much as a logit."""
         return 1.0
 
+    def score_and_curvature(
+        self, observed: Observed, eta: Floats, item: ItemValues
+    ) -> tuple[Floats, Floats]:
+        """Of the log density, by eta in its `eta_unit`."""
+        steps = _DELTA * np.arange(-1, 2)[:, None] * self.eta_unit(item)
+        low, mid, high = self.log_density(observed, eta + steps, item)
+        least = self.least_information(observed, eta, item)
+        return (high - low) / (2 * _DELTA), np.maximum((2 * mid - low - high) / _DELTA**2, least)
+
     def least_information(self, observed: Observed, eta: Floats, item: ItemValues) -> Floats:
         """A floor under each response's curvature in eta, for a density that is not log-concave."""
         return np.zeros(len(eta))
@@ -204,6 +215,19 @@ class Likelihood(ABC):
 
     @abstractmethod
     def simulate(self, rng: np.random.Generator, eta: Floats, item: ItemValues) -> Observed: ...
+
+    def simulated_log_densities(
+        self,
+        rng: np.random.Generator,
+        count: int,
+        eta: Floats,
+        item: ItemValues,
+        exposure: Floats | float,
+    ) -> Floats:
+        """A row for each of `count` sets of responses. They are clipped, and never censored."""
+        made = (self.simulate(rng, *self.at_exposure(eta, item, exposure)) for _ in range(count))
+        each = (Observed(self.clipped(own.value), exposure).take(slice(None)) for own in made)
+        return np.array([self.log_density(own, eta, item) for own in each])
 
     def is_pointwise(self, observed: Observed) -> Mask:
         return np.ones(len(observed.value), dtype=bool)

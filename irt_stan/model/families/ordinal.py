@@ -66,6 +66,12 @@ class Ordinal(Polytomous):
         own = bends[np.arange(len(bends)), observed.value.astype(np.intp)]
         return observed.value * eta - own - _log_sum_exp(self._logits(eta, bends))
 
+    def score_and_curvature(
+        self, observed: Observed, eta: Floats, item: ItemValues
+    ) -> tuple[Floats, Floats]:
+        mean, variance = self.moments(eta, item)
+        return observed.value - mean, variance
+
     def eta_information(self, eta: Floats, item: ItemValues, given: Conditions | None) -> Floats:
         return self.moments(eta, item)[1]
 

@@ -9,6 +9,7 @@ from irt_stan.model.families.likelihood import Conditions, Likelihood, Observed
 from irt_stan.model.parameters import ItemValues
 
 _STEP = 1e-4  # in eta, for a derivative
+_LEAST_LOG = -50  # of a chance that is never drawn, whose size would only cost digits
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,23 @@ class Scored(Likelihood):
     def cdf(self, value: Floats, eta: Floats, item: ItemValues) -> tuple[Floats, Floats]:
         scores, chances = np.array(self.scores)[:, None], np.exp(self.log_chances(eta, item))
         return (chances * (scores < value)).sum(axis=0), (chances * (scores <= value)).sum(axis=0)
+
+    def simulated_log_densities(
+        self,
+        rng: np.random.Generator,
+        count: int,
+        eta: Floats,
+        item: ItemValues,
+        exposure: Floats | float,
+    ) -> Floats:
+        log_chances = self.log_chances(eta, item).astype(np.float32).clip(min=_LEAST_LOG)
+        up_to, rises = np.exp(log_chances[:-1]).cumsum(axis=0), np.diff(log_chances, axis=0)
+        found = np.empty((count, len(eta)), dtype=np.float32)
+        for own in found:
+            uniform, own[:] = rng.random(len(eta), dtype=np.float32), log_chances[0]
+            for bound, rise in zip(up_to, rises, strict=True):
+                own += (uniform >= bound) * rise
+        return found
 
     def simulate(self, rng: np.random.Generator, eta: Floats, item: ItemValues) -> Observed:
         log_chances = self.log_chances(eta, item)

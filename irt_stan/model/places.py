@@ -1,0 +1,120 @@
+"""Whose each response is, for sums by person or by item and for the way back.
+
+Methods take the `rows` of a batch, which never divides a person's responses.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from irt_stan.arrays import Floats, Ints, Mask, Rows, is_sorted, starts, sum_by
+
+ALL = slice(None)
+
+
+class Places:
+    """Each response's `index` among `size` members. The subclasses only save time."""
+
+    def __init__(self, index: Ints, size: int) -> None:
+        self.index, self.size = index, size
+
+    @cached_property
+    def count(self) -> Ints:
+        return np.bincount(self.index, minlength=self.size)
+
+    def spread[Values: (Floats, Mask)](self, of_members: Values, rows: slice = ALL) -> Values:
+        return of_members.take(self.index[rows])
+
+    def span(self, rows: slice) -> slice:
+        """The members that `total` gives for these rows."""
+        return ALL
+
+    def total(self, values: Floats | Mask, rows: slice = ALL) -> Floats:
+        return sum_by(self.index[rows], values, self.size)
+
+    def mean(self, values: Floats) -> Floats:
+        return self.total(values) / self.count
+
+    def members(self) -> Iterator[Rows]:
+        """The responses of each."""
+        yield from np.split(np.argsort(self.index, kind="stable"), np.cumsum(self.count)[:-1])
+
+
+class Runs(Places):
+    """Members follow each other, and none is without a response."""
+
+    @cached_property
+    def _starts(self) -> Ints:
+        return np.searchsorted(self.index, np.arange(self.size + 1))
+
+    @cached_property
+    def count(self) -> Ints:
+        return np.diff(self._starts)
+
+    def spread[Values: (Floats, Mask)](self, of_members: Values, rows: slice = ALL) -> Values:
+        span = self.span(rows)
+        return of_members[span].repeat(self.count[span])
+
+    def span(self, rows: slice) -> slice:
+        own = self.index[rows]
+        return slice(own[0], own[-1] + 1)
+
+    def total(self, values: Floats | Mask, rows: slice = ALL) -> Floats:
+        first = self._starts[self.span(rows)]
+        return np.add.reduceat(_as_floats(values), first - first[0]).astype(float, copy=False)
+
+
+class Cycle(Places):
+    """Every person has each member once, in order."""
+
+    @cached_property
+    def count(self) -> Ints:
+        return np.full(self.size, len(self.index) // self.size)
+
+    def spread[Values: (Floats, Mask)](self, of_members: Values, rows: slice = ALL) -> Values:
+        return np.tile(of_members, len(self.index[rows]) // self.size)
+
+    def total(self, values: Floats | Mask, rows: slice = ALL) -> Floats:
+        table = _as_floats(values).reshape(-1, self.size)
+        return (np.ones(len(table), table.dtype) @ table).astype(float, copy=False)
+
+    def members(self) -> Iterator[Rows]:
+        return (slice(first, None, self.size) for first in range(self.size))
+
+
+class Sets(Places):
+    """For sums over sets of the members of `places`. `has` is by set and member."""
+
+    def __init__(self, places: Places, has: Mask) -> None:
+        self.places, self.has, self.size = places, has, len(has)
+        self.count = has @ places.count
+
+    def total(self, values: Floats | Mask, rows: slice = ALL) -> Floats:
+        return self.has[:, self.places.span(rows)] @ self.places.total(values, rows)
+
+
+def _as_floats(values: Floats | Mask) -> Floats:
+    return np.asarray(values, dtype=np.float32 if values.dtype == np.float32 else float)
+
+
+def in_runs(index: Ints, size: int) -> Places:
+    runs = Runs(index, size)
+    return runs if len(index) and is_sorted(index) and runs.count.all() else Places(index, size)
+
+
+def in_cycles(index: Ints, size: int, persons: Places) -> Places:
+    is_even = isinstance(persons, Runs) and (persons.count == size).all()
+    if is_even and (index.reshape(-1, size) == np.arange(size)).all():
+        return Cycle(index, size)
+    return Places(index, size)
+
+
+def batches_of(persons: Places, size: int) -> list[slice]:
+    """Of about `size` responses each."""
+    if not isinstance(persons, Runs):
+        return [slice(0, len(persons.index))]
+    first = starts(persons.count)
+    ends = np.linspace(0, first[-1], 2 + first[-1] // size)
+    cuts = np.unique(first[np.searchsorted(first, ends)]).tolist()
+    return [*map(slice, cuts[:-1], cuts[1:])]
