@@ -24,6 +24,13 @@ functions {
   // In kernel/.
   matrix softplus_table(data vector ability, vector slope, vector difficulty);
 
+  // In kernel/.
+  vector triangle_times(data matrix triangle, vector x);
+
+  vector triangle_times_plainly(data matrix triangle, vector x) {
+    return triangle * x;
+  }
+
   /** A block's table, but for inflation and pointwise columns. Its offset goes to the target. */
   matrix block_table_lp(int likelihood, int equal_slopes, data vector ability, data matrix totals,
                         vector slope, vector difficulty, matrix own, data array[] int scores,
@@ -101,8 +108,15 @@ data {
   matrix[n_populations, J] population;
   array[n_populations] int<lower=1, upper=K> population_group;
   int<lower=0, upper=1> use_kernel;
+
+  // A Cholesky factor of the coordinates' covariance, or none. It serves as a dense metric would,
+  // but Stan would factorise that anew for every draw.
+  int n_whitened;
+  matrix[n_whitened, n_whitened] root;
 }
 transformed data {
+  array[9] int ends = cumulative_sum({n_free_traits, n_free_testlet_sds, J * F, (K - 1) * F,
+                                      A > 0 ? F : 0, n_free_means, R, D, E});
   vector[1] shift = zeros_vector(1);
   matrix[42, 5] nodes = score_nodes(40);
   int reach = max(14, n_effect_nodes);
@@ -111,9 +125,25 @@ transformed data {
   }
 }
 parameters {
-  #include blocks/parameters.stan
+  vector[ends[9]] whitened;
 }
 transformed parameters {
+  #include blocks/parameters.stan
+  {
+    vector[ends[9]] raw = whitened;
+    if (n_whitened > 0) {
+      raw = use_kernel ? triangle_times(root, whitened) : triangle_times_plainly(root, whitened);
+    }
+    trait_sd_raw = head(raw, ends[1]);
+    testlet_sd_raw = tail(head(raw, ends[2]), ends[2] - ends[1]);
+    coefficient_raw = tail(head(raw, ends[3]), ends[3] - ends[2]);
+    sd_ratio_raw = tail(head(raw, ends[4]), ends[4] - ends[3]);
+    origin_raw = tail(head(raw, ends[5]), ends[5] - ends[4]);
+    pool_mean_raw = tail(head(raw, ends[6]), ends[6] - ends[5]);
+    pool_sd_raw = tail(head(raw, ends[7]), ends[7] - ends[6]);
+    difficulty_raw = tail(head(raw, ends[8]), ends[8] - ends[7]);
+    other_raw = tail(raw, E);
+  }
   #include blocks/latent_values.stan
   #include blocks/item_values.stan
 }

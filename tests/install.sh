@@ -20,4 +20,5 @@ bare setup
 for source in env/lib/*/site-packages/irt_stan/stan/*.stan; do
     env -i "$(dirname "$source")/programs/$(basename "$source" .stan)" info >/dev/null
 done
+grep -q "Apache License" env/lib/*/site-packages/irt_stan/stan/programs/NOTICES.txt
 test ! -e cache/programs

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy.stats import hypergeom
+import scipy
 
 from irt_stan.arrays import Floats
 
@@ -16,6 +16,6 @@ def pass_rates(successes: Floats, trials: Floats) -> pd.DataFrame:
     """
     rows = []
     for k in _TRIES[np.median(trials) >= _TRIES]:
-        tries = hypergeom(trials[trials >= k], successes[trials >= k], k)
+        tries = scipy.stats.hypergeom(trials[trials >= k], successes[trials >= k], k)
         rows.append((k, 1 - tries.pmf(0).mean(), tries.pmf(k).mean(), np.sum(trials >= k)))
     return pd.DataFrame(rows, columns=["k", "pass_at_k", "pass_hat_k", "n_items"])

@@ -6,7 +6,7 @@ from scipy import sparse
 from irt_stan.arrays import Floats, Ints, starts, sum_by
 from irt_stan.estimation.coordinates import StanData
 from irt_stan.integrate.cells import Cells
-from irt_stan.integrate.quadrature import Grid
+from irt_stan.integrate.quadrature import STRIP, Grid
 from irt_stan.integrate.tables import Table
 from irt_stan.model.problem import Problem
 
@@ -16,8 +16,10 @@ def marginal_data(problem: Problem, cells: Cells, grid: Grid) -> StanData:
     blocks = [table for section in sections for table in section.tables]
     in_section = np.repeat(range(len(sections)), [len(section.tables) for section in sections])
     is_bifactor = np.array([section.is_bifactor for section in sections])
-    layers, block_nodes = np.where(is_bifactor, grid.layers, 1), np.array(grid.nodes)[in_section]
-    column_nodes = np.repeat((layers * grid.nodes)[in_section], [b.n_columns for b in blocks])
+    # A parabola is read off three nodes, so it takes the smallest grid that there is.
+    nodes = np.where([section.is_quadratic for section in sections], STRIP, grid.nodes)
+    layers, block_nodes = np.where(is_bifactor, grid.layers, 1), nodes[in_section]
+    column_nodes = np.repeat((layers * nodes)[in_section], [b.n_columns for b in blocks])
     position = starts(column_nodes)
     forms = _column_sums([section.forms for section in sections], position)
     sums = _column_sums([section.cells for section in sections], position)
@@ -42,7 +44,7 @@ def marginal_data(problem: Problem, cells: Cells, grid: Grid) -> StanData:
         "n_persons": patterns.shape[0],
         "n_person_cells": patterns.nnz,
         "sections": (
-            layers * grid.nodes,
+            layers * nodes,
             starts([len(section.form) for section in sections]),
             [section.is_quadratic + 2 * section.is_bifactor for section in sections],
         ),
@@ -61,6 +63,8 @@ def marginal_data(problem: Problem, cells: Cells, grid: Grid) -> StanData:
         "population": cells.populations.covariates,
         "population_group": problem.latent.sd_of_group[cells.populations.group] + 1,
         "use_kernel": 1,
+        "n_whitened": 0,
+        "root": np.empty((0, 0)),
     }
 
 

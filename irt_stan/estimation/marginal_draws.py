@@ -15,7 +15,7 @@ from irt_stan.estimation.hmc import sample_until_converged
 from irt_stan.estimation.marginal import Mode, OnGrid, flattened, unflattened
 from irt_stan.estimation.marginal_data import marginal_data
 from irt_stan.estimation.rough_fit import RoughFit
-from irt_stan.estimation.stan import Chains, Program, running
+from irt_stan.estimation.stan import Chains, MarginalProgram, Program, running
 from irt_stan.estimation.step_size import try_normal_step
 from irt_stan.estimation.vi import approximate_at_mode
 from irt_stan.integrate.condition import condition
@@ -29,7 +29,7 @@ from irt_stan.spec.fit import FitSettings
 
 _STEP_SIZE_WARMUP = 50
 _FULL_WARMUP = 200
-# Beyond this, Stan's factorising of a dense metric at every draw costs more than the metric saves.
+# Beyond this, whitening by the whole covariance costs a gradient more than it saves.
 _MOST_DENSE_PARAMETERS = 2500
 _LEAST_CURVATURE = 0.02
 _LEAST_SHARE = 1e-5
@@ -44,6 +44,7 @@ class Marginal(OnGrid):
     """A problem loaded into the marginal program."""
 
     def __init__(self, problem: Problem, rough: RoughFit, program: Program, tolerance: float):
+        assert isinstance(program, MarginalProgram)
         self.program = program
         super().__init__(problem, rough, tolerance)
 
@@ -109,10 +110,11 @@ def _start(engine: Marginal, mode: Mode, settings: FitSettings) -> tuple[dict[st
         least = _LEAST_CURVATURE * np.maximum(elsewhere, _LEAST_SHARE)
         root = directions / np.sqrt(np.maximum(np.abs(strength), least))
         covariance = root @ root.T
+        engine.program.whiten(covariance)
         warmup = settings.warmup or _STEP_SIZE_WARMUP
         options = {
             "iter_warmup": warmup,
-            "inv_metric": (covariance + covariance.T) / 2,
+            "inv_metric": np.ones(len(centre)),
             # With no window, warm-up tunes the step size and keeps the metric.
             "adapt_init_phase": 0,
             "adapt_metric_window": 0,

@@ -21,7 +21,7 @@ from irt_stan.spec.fit import Prior, Priors
 
 _ROUNDS = 5
 _MANY_RESPONSES, _ROUNDS_OF_MANY = 100_000, 2  # for `mml`, whose own steps are then cheaper
-_ENOUGH_EACH = 300  # responses of an item or a rater
+_ENOUGH_EACH = 300  # persons, and responses of each item and rater
 _SWEEPS = 3
 _DELTA = 0.1  # for derivatives by finite differences
 _LEAST_INFORMATION = 0.01
@@ -104,15 +104,17 @@ def rough_fit(problem: Problem) -> RoughFit:
 
 
 def rough_fit_of_some(problem: Problem) -> RoughFit:
-    """From no more persons than it takes, for `mml`, which needs nothing of any one of them."""
-    fewest = np.bincount(problem.item).min()
-    if problem.rater is not None:
-        fewest = min(fewest, np.bincount(problem.rater)[1:].min())
-    share = max(_MANY_RESPONSES / len(problem.item), _ENOUGH_EACH / fewest)
-    if share > 0.5:
-        return rough_fit(problem)
+    """For `mml`, from no more persons than it takes. What it has by person is then of no use."""
+
+    def fewest(own: Problem) -> int:
+        by_rater = () if own.rater is None else np.bincount(own.rater, None, own.n_versions)[1:]
+        return min(len(own.persons), *own.by_item.count, *by_rater)
+
+    share = max(_MANY_RESPONSES / len(problem.item), _ENOUGH_EACH / max(fewest(problem), 1))
     chosen = np.random.default_rng(0).random(len(problem.persons)) < 1.1 * share
-    found = rough_fit(problem.of_persons(chosen))
+    if share > 0.5 or fewest(some := problem.of_persons(chosen)) < _ENOUGH_EACH / 2:
+        return rough_fit(problem)
+    found = rough_fit(some)
     return replace(
         found,
         theta_information=np.full(len(chosen), found.theta_information.mean()),

@@ -4,6 +4,7 @@ import contextlib
 import errno
 import json
 import logging
+import os
 import shutil
 import tempfile
 import time
@@ -13,17 +14,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import cmdstanpy
 import numpy as np
+from scipy.linalg import solve_triangular
 from stanio import dump_stan_json
 
 from irt_stan.arrays import Floats
 from irt_stan.errors import FitTimeoutError, IrtStanError
 from irt_stan.estimation.coordinates import Point, StanData
-from irt_stan.estimation.marginal import Mode
+from irt_stan.estimation.marginal import Mode, flattened
 from irt_stan.estimation.stan_output import Variables, outputs_of, point_of, stats_of, take_rows
 from irt_stan.estimation.toolchain.build import executable
 from irt_stan.estimation.toolchain.scratch import children_using, kill, watched_folder
+from irt_stan.estimation.toolchain.sources import MARGINAL
 from irt_stan.estimation.watching import ChainWatch
 from irt_stan.model.blocks import Draws
 from irt_stan.progress import Meter
@@ -50,6 +52,10 @@ class Program:
     """A program with its data. Use `running` to get one."""
 
     def __init__(self, name: str, scratch: Path, seed: int, timeout: float | None) -> None:
+        import cmdstanpy  # only now, since `mml` does without
+
+        # On Linux, for the programs that start from now on: a gradient wanders over megabytes.
+        os.environ.setdefault("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")
         self.name = name
         self.sig_figs: int | None = None  # of draws, if not CmdStan's own
         self._model = cmdstanpy.CmdStanModel(exe_file=executable(name))
@@ -62,16 +68,19 @@ class Program:
         # Ten times as fast as write_stan_json, which encodes a number at a time.
         Path(self._data).write_text(dump_stan_json(data), encoding="utf-8")
 
+    def _parameters(self, point: Point) -> Point:
+        return point
+
     def log_density(self, point: Point) -> tuple[float, Floats]:
         """The value, less constants, and the gradient."""
-        row = self._model.log_prob(point, self._data, sig_figs=17).to_numpy()[0]
+        row = self._model.log_prob(self._parameters(point), self._data, sig_figs=17).to_numpy()[0]
         return float(row[0]), row[1:]
 
     def find_mode(self, start: Point | None) -> Mode:
         found = self._call(
             "finding the mode",
             self._model.optimize,
-            inits=start or 0,
+            inits=self._parameters(start) if start else 0,
             jacobian=True,
             iter=2000,
             algorithm="lbfgs",
@@ -99,6 +108,8 @@ class Program:
         return np.array(found["gradient"], dtype=float), -(hessian + hessian.T) / 2
 
     def sample(self, chains: int, draws: int, **options: Any) -> Chains:
+        if isinstance(options.get("inits"), list):
+            options["inits"] = [*map(self._parameters, options["inits"])]
         fit = self._call(
             "sampling",
             self._model.sample,
@@ -128,7 +139,7 @@ class Program:
         fit = self._call(
             "approximating",
             self._model.variational,
-            inits=start or 0,
+            inits=self._parameters(start) if start else 0,
             draws=draws,
             # The coordinates are already scaled, so no step size is searched for. Stan's test of
             # convergence often stops far too soon, so it runs for a fixed time.
@@ -159,7 +170,7 @@ class Program:
         with ThreadPoolExecutor(1) as thread:
             call = thread.submit(method, self._data, **options)
             try:
-                while not wait([call], 0.25).done:
+                while not wait([call], 0.5).done:
                     if rows:
                         watch.look()
                     meter.update(watch.rows)
@@ -179,6 +190,24 @@ class Program:
             raise _failure(doing, f"It said: {str(error)[:1500]}") from error
 
 
+class MarginalProgram(Program):
+    """Its one parameter is a point's values end to end, which `whiten` can make independent."""
+
+    _root: Floats | None = None
+
+    def whiten(self, covariance: Floats) -> None:
+        """From the next `set_data` on."""
+        self._root = np.linalg.cholesky(covariance)
+
+    def set_data(self, data: StanData) -> None:
+        root = self._root
+        super().set_data(data if root is None else data | {"n_whitened": len(root), "root": root})
+
+    def _parameters(self, point: Point) -> Point:
+        raw, root = flattened(point), self._root
+        return {"whitened": raw if root is None else solve_triangular(root, raw, lower=True)}
+
+
 def _failure(doing: str, detail: str) -> IrtStanError:
     return IrtStanError(
         f"Stan failed while {doing}. Check that memory did not run out, and run again, perhaps "
@@ -190,7 +219,7 @@ def _failure(doing: str, detail: str) -> IrtStanError:
 def running(name: str, seed: int, timeout: float | None = None) -> Iterator[Program]:
     with watched_folder() as scratch:
         try:
-            yield Program(name, scratch, seed, timeout)
+            yield (MarginalProgram if name == MARGINAL else Program)(name, scratch, seed, timeout)
         except Exception as error:
             # CmdStan does not notice a full disk, and its cut files can fail in any way.
             if shutil.disk_usage(scratch).free < _LEAST_FREE_BYTES:

@@ -45,7 +45,11 @@ class Variables(dict[str, Floats]):
 def outputs_of(columns: tuple[str, ...], rows: Floats) -> Variables:
     spans = _variables(columns).items()
     return Variables(
-        {n: rows[..., span].copy() for n, span in spans if not n.endswith(("_raw", "__"))}
+        {
+            n: rows[..., span].copy()
+            for n, span in spans
+            if not n.endswith(("_raw", "__", "whitened"))
+        }
     )
 
 

@@ -43,7 +43,7 @@ def standalone(problem: Problem, estimate: Parameters, settings: FitSettings) ->
         cases, tolerance = [estimate.unshifted()], settings.grid_tolerance / HEADROOM
         grid = choose_grid(problem.items, cells, cases, tolerance)
         data = coordinates.data | marginal_data(problem, cells, grid)
-        inits = {f"{n}_raw": np.zeros(size) for n, size in coordinates.sizes().items()}
+        inits = {"whitened": np.zeros(sum(coordinates.sizes().values()))}
     reported = _as_reported(problem, name, units)
     program = f"{as_one_file(name)}generated quantities {{\n{reported}}}\n"
     return Standalone(name, program, data, inits, _indices(problem, name))

@@ -1,4 +1,4 @@
-"""A step size for a posterior that is close to Normal, with its covariance as the metric.
+"""A step size for a posterior that is close to Normal, once its covariance has whitened it.
 
 Every direction then swings with one period, and NUTS turns back at the first tree that spans half
 of it. A tuned step takes no account of that, and can leave trees nearly twice as long as needed.

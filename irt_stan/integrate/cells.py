@@ -28,6 +28,7 @@ from irt_stan.model.problem import Problem, Sample
 from irt_stan.threads import in_threads
 
 _DENSE_ABOVE = 0.05  # the share of weights that are not 0
+_FEW_COLUMNS, _FEW_WEIGHTS = 64, 200_000
 _RESPONSES_AT_ONCE = 300_000
 
 
@@ -92,6 +93,13 @@ class Section:
         is_dense = _DENSE_ABOVE * np.prod(rest.shape) < rest.nnz
         return self.cells[:, self.is_linear], others, rest.toarray() if is_dense else rest
 
+    @cached_property
+    def _whole(self) -> Floats | None:
+        """All the cells' weights, where one dense product is quicker than several sparse ones."""
+        if self.cells.shape[1] > _FEW_COLUMNS or np.prod(self.cells.shape) > _FEW_WEIGHTS:
+            return None
+        return (self.forms[self.form] + self.cells).toarray()
+
     @property
     def linear(self) -> sparse.csr_array:
         return self._split[0]
@@ -109,14 +117,13 @@ class Section:
         self, ability: Floats, values: ItemValues, severities: Floats, moved: str = "difficulty"
     ) -> Floats:
         """For a difference in the parameter `moved`, columns that it does not touch are left 0."""
-        return np.concatenate(
-            [
-                own.at(ability, own.values(values, severities))
-                if own.likelihood.depends_on(moved)
-                else np.zeros((own.n_columns, len(ability)))
-                for own in self.tables
-            ]
-        )
+        parts = [
+            own.at(ability, own.values(values, severities))
+            if own.likelihood.depends_on(moved)
+            else np.zeros((own.n_columns, len(ability)))
+            for own in self.tables
+        ]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def layered_table(
         self, theta: Floats, u: Floats, values: ItemValues, severities: Floats
@@ -139,6 +146,8 @@ class Section:
 
     def weighted(self, table: Floats, ability: Floats | None) -> Floats:
         """Each cell's log likelihood, from a table over `ability` or in layers."""
+        if self._whole is not None:
+            return self._whole @ table
         linear, others, rest = self._split
         result = (self.forms @ table).take(self.form, axis=0)
         if len(others):

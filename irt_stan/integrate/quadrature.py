@@ -201,7 +201,7 @@ class Quadrature:
 def exponentiate(log_values: Floats) -> Floats:
     """In place, each row scaled to a peak of 1. Returns the logs of the peaks."""
     # Along short rows, argmax is several times as fast as max.
-    peak = np.take_along_axis(log_values, log_values.argmax(axis=1)[:, None], axis=1)
+    peak = log_values[np.arange(len(log_values)), log_values.argmax(axis=1)][:, None]
     log_values -= peak
     # The floor is the kernel's. It also keeps slow subnormal numbers out.
     np.exp(np.maximum(log_values, -200, out=log_values), out=log_values)

@@ -2,14 +2,13 @@
 
 Under `2pl`, `gpcm` and their like, the log posterior is a form's curve plus that sum times theta.
 So it is worked out only at evenly spaced sums, the knots. A person's is the nearest knot's times
-exp(gap * theta), whose power series takes only the knot's moments. That is exact to rounding.
+exp(gap * theta), whose power series takes only the knot's moments. That is good to 1e-9.
 """
 
 from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
-from scipy.special import factorial
 
 from irt_stan.arrays import Floats, Ints, numbered, sum_by
 from irt_stan.integrate.cells import Cells
@@ -18,7 +17,9 @@ from irt_stan.model.items import Items
 from irt_stan.model.problem import Parameters
 from irt_stan.threads import in_threads
 
-_LARGEST_EXPONENT, _TERMS = 1.0, 12  # of gap * theta, and of its series
+# The largest gap * theta, and the terms that its series then takes. A term costs by the pattern.
+_NEAR, _APART = (1.0, 12), (3.0, 22)
+_PATTERNS_PER_NODE = 100  # with more, knots are near
 _FEWEST_PATTERNS = 500  # of a form and population on average, for knots to save work
 _FARTHEST = 1e12  # knot, which only a search that has gone astray reaches
 _VALUES_AT_ONCE = 200_000
@@ -54,7 +55,8 @@ class Knots:
         self._curves = (section.forms @ table)[self._form]
         self._curves += quadrature.log_prior(at)[self._population]
 
-        spacing = 2 * _LARGEST_EXPONENT / abs(theta[far])
+        largest, terms = _NEAR if len(cell) > _PATTERNS_PER_NODE * len(theta) else _APART
+        spacing = 2 * largest / abs(theta[far])
         nearest = np.rint(np.fmin(np.fmax(self._sum / spacing, -_FARTHEST), _FARTHEST))
         lowest, self._gap = nearest.min(), self._sum - spacing * nearest
         keys, self._knot = numbered((nearest - lowest).astype(np.intp) * len(first) + self._stratum)
@@ -63,7 +65,7 @@ class Knots:
             spacing * (lowest + above), theta
         )
         self._peak = exponentiate(self._mass)[:, 0]
-        self._series = theta ** np.arange(_TERMS)[:, None] / factorial(np.arange(_TERMS))[:, None]
+        self._series = np.cumprod([1 + 0 * theta, *(theta / n for n in range(1, terms))], axis=0)
 
     def _integral(self, of_theta: Floats | float) -> Floats:
         """For each pattern, over a density that `_peak` scales."""
@@ -86,7 +88,7 @@ class Knots:
         section, cells, theta = self._section, self._cells, self._theta
         share = cells.weight / self._total
         by_cell = sum_by(self._cell, share * self._integral(theta), len(section.form))
-        powers = np.empty((_TERMS, len(self._mass)))
+        powers = np.empty((len(self._series), len(self._mass)))
         for own in powers:
             own[:] = sum_by(self._knot, share, len(own))
             share *= self._gap

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse, stats
-from scipy.special import ndtri
+from scipy import sparse
+from scipy.special import ndtri, stdtrit
 
 from irt_stan.arrays import Floats, Mask
 from irt_stan.model.estimate import tails
@@ -30,7 +30,7 @@ class Leverage(NamedTuple):
 
     def stretch(self, interval: float) -> Floats:
         """Of an interval by t, over the Normal one."""
-        return stats.t.ppf(tails(interval)[1], self.freedom) / ndtri(tails(interval)[1])
+        return stdtrit(self.freedom, tails(interval)[1]) / ndtri(tails(interval)[1])
 
 
 def by_cluster(sample: Sample) -> sparse.csr_array:

@@ -1,10 +1,11 @@
 """Whose each response is, for sums by person or by item and for the way back.
 
-Methods take the `rows` of a batch, which never divides a person's responses.
+Methods take the `rows` of one of `batches_of`, or all.
 """
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -111,10 +112,10 @@ def in_cycles(index: Ints, size: int, persons: Places) -> Places:
 
 
 def batches_of(persons: Places, size: int) -> list[slice]:
-    """Of about `size` responses each."""
-    if not isinstance(persons, Runs):
-        return [slice(0, len(persons.index))]
-    first = starts(persons.count)
-    ends = np.linspace(0, first[-1], 2 + first[-1] // size)
-    cuts = np.unique(first[np.searchsorted(first, ends)]).tolist()
-    return [*map(slice, cuts[:-1], cuts[1:])]
+    """Of about `size` responses each. None divides a run."""
+    count = len(persons.index)
+    cuts = np.linspace(0, count, 2 + count // size).astype(int)
+    if isinstance(persons, Runs):
+        first = starts(persons.count)
+        cuts = np.unique(first[np.searchsorted(first, cuts)])
+    return [slice(*ends) for ends in pairwise(cuts.tolist())]

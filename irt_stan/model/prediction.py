@@ -36,7 +36,7 @@ class Predictor:
     def __init__(self, problem: Problem, parameters: Parameters) -> None:
         self._problem, self._values = problem, problem.items.values(parameters.items)
         self._severity = problem.severity(parameters)
-        self._batches, self._kept = problem.batches, dict[int, list[_Chunk]]()
+        self._batches, self._kept = problem.batches, dict[tuple[int, int], list[_Chunk]]()
 
     def of(self, batch: slice) -> "Predictor":
         own = copy(self)
@@ -48,7 +48,8 @@ class Predictor:
         problem, exposure = self._problem, of_rows(self._problem.observed.exposure, batch)
         # The batches of a complete table are alike but for their length.
         are_alike = problem.is_complete and problem.rater is None and np.ndim(exposure) == 0
-        if found := self._kept.get(key := batch.start - batch.stop * are_alike):
+        key = (0, batch.stop - batch.start) if are_alike else (batch.start, batch.stop)
+        if found := self._kept.get(key):
             return found
         item, found = problem.item[batch], []
         is_mixed = len(problem.items.likelihoods) > 1

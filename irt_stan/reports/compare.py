@@ -1,15 +1,16 @@
 """The report of a comparison."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import pandas as pd
-import plotnine as p9
 
 from irt_stan.analysis.comparison.cohort import ALL
 from irt_stan.analysis.comparison.criteria import CANNOT_TELL, NOT_COMPARED
 from irt_stan.analysis.comparison.subgroups import HIDDEN
 from irt_stan.reports.contents import Page
 from irt_stan.reports.plots import comparison as plots
+from irt_stan.reports.plots.style import Figures
 from irt_stan.reports.redaction import redacted
 from irt_stan.store.outputs import Outputs
 from irt_stan.words import listed
@@ -45,26 +46,30 @@ def page(outputs: Outputs, person_ids: bool | None) -> Page:
     return Page("compare.html", _figures(tables, outputs), context)
 
 
-def _figures(tables: dict[str, pd.DataFrame], outputs: Outputs) -> dict[str, p9.ggplot]:
+def _figures(tables: dict[str, pd.DataFrame], outputs: Outputs) -> Figures:
     reference, criteria = outputs.summary["reference"], tables["criteria"]
-    figures = (
-        {"scatter": plots.scatter(tables["scatter"], reference)} if "scatter" in tables else {}
-    )
+    figures: Figures = {}
+    if "scatter" in tables:
+        figures["scatter"] = partial(plots.scatter, tables["scatter"], reference)
     bounded = criteria[criteria["n"].notna() & criteria["difference"].notna()]
     if len(bounded):
         title = "Difference from the reference"
-        figures["criteria"] = plots.differences(bounded, bounded["criterion"], "difference", title)
+        figures["criteria"] = partial(
+            plots.differences, bounded, bounded["criterion"], "difference", title
+        )
     if "roc" in tables:
-        figures["roc"] = plots.roc_curves(tables["roc"], outputs.summary["specificity"])
+        figures["roc"] = partial(plots.roc_curves, tables["roc"], outputs.summary["specificity"])
     if len(shown := _pooled_subgroups(tables)):
         labels = shown["subgroup"] + ": " + shown["level"]
         few = labels.isin(labels.unique()[:_MOST_LEVELS_DRAWN])
         title = "Mean movement, in SDs"
-        figures["subgroups"] = plots.differences(shown[few], labels[few], "movement", title)
+        figures["subgroups"] = partial(
+            plots.differences, shown[few], labels[few], "movement", title
+        )
     if "wright" in tables:
-        figures["wright_maps"] = plots.wright_maps(tables["wright"])
+        figures["wright_maps"] = partial(plots.wright_maps, tables["wright"])
     if "ranks" in tables:
-        figures["ranks"] = plots.rank_intervals(tables["ranks"])
+        figures["ranks"] = partial(plots.rank_intervals, tables["ranks"])
     return figures
 
 

@@ -2,12 +2,12 @@
 
 from typing import Any, NamedTuple
 
-import plotnine as p9
+from irt_stan.reports.plots.style import Figures
 
 
 class Page(NamedTuple):
     """The template gets `context`, the summary as `run`, the tables as `data`, and `pictures`."""
 
     template: str
-    figures: dict[str, p9.ggplot]
+    figures: Figures
     context: dict[str, Any]

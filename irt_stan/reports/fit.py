@@ -1,5 +1,7 @@
 """The report of a fit."""
 
+from functools import partial
+
 import pandas as pd
 import plotnine as p9
 
@@ -19,6 +21,7 @@ from irt_stan.reports.plots.graphs import connectivity_graph
 from irt_stan.reports.plots.information import information_figures
 from irt_stan.reports.plots.pairs import pair_chances
 from irt_stan.reports.plots.predictive import predictive_figures
+from irt_stan.reports.plots.style import Figures
 from irt_stan.reports.plots.traces import traces
 from irt_stan.reports.plots.wright import thresholds, wright_map
 from irt_stan.reports.verdict import other_findings, verdict
@@ -38,7 +41,10 @@ def page(outputs: Outputs, person_ids: bool | None) -> Page:
         board = None
         if "pairs" in part.tables and (person_ids or all(map(_is_benchmark, (outputs, named)))):
             ranked = part if person_ids is False else named
-            board, own["pair_chances"] = leaderboard(ranked), pair_chances(ranked.tables["pairs"])
+            board, own["pair_chances"] = (
+                leaderboard(ranked),
+                partial(pair_chances, ranked.tables["pairs"]),
+            )
         figures |= {name + suffix: plot for name, plot in own.items()}
         parts.append(vars(part) | {"suffix": suffix} | _shown_of(part, board))
     summary, sizes = shown.summary, [len(tables[side]) for side in ("persons", "items")]
@@ -79,22 +85,22 @@ def _is_benchmark(outputs: Outputs) -> bool:
     return len(outputs.tables["items"]) > len(outputs.tables["persons"])
 
 
-def _graph_figures(outputs: Outputs) -> dict[str, p9.ggplot]:
+def _graph_figures(outputs: Outputs) -> Figures:
     if "graph_nodes" not in outputs.tables:
         return {}
     nodes, links = outputs.tables["graph_nodes"], outputs.tables["graph_links"]
     return {
-        f"linked_{side}": connectivity_graph(own, links[links["graph"] == side])
+        f"linked_{side}": partial(connectivity_graph, own, links[links["graph"] == side])
         for side, own in nodes.groupby("graph")
         if len(own) > 1
     }
 
 
-def _diagnostic_figures(part: Outputs) -> dict[str, p9.ggplot]:
+def _diagnostic_figures(part: Outputs) -> Figures:
     tables = part.tables
     figures = predictive_figures(tables) | shift_figures(tables)
     if "person_fit" in tables:
-        figures["mean_squares"] = mean_squares(tables["person_fit"], tables["item_fit"])
+        figures["mean_squares"] = partial(mean_squares, tables["person_fit"], tables["item_fit"])
     makers = {
         "eigenvalues": eigenvalues,
         "signed_error": signed_error,
@@ -102,45 +108,62 @@ def _diagnostic_figures(part: Outputs) -> dict[str, p9.ggplot]:
     }
     for name, make in makers.items():
         if name in tables:
-            figures[name] = make(tables[name])
+            figures[name] = partial(make, tables[name])
     return figures
 
 
-def _estimate_figures(part: Outputs) -> dict[str, p9.ggplot]:
+def _estimate_figures(part: Outputs) -> Figures:
     tables = part.tables
     persons, items = tables["persons"], tables["items"]
     names = person_labels(persons, "theta")
-    figures = {
-        "abilities": intervals(persons, names, "theta", "Ability", "Persons"),
-        "difficulties": intervals(items, items["item"], "difficulty", "Difficulty", "Items"),
+    figures: Figures = {
+        "abilities": partial(intervals, persons, names, "theta", "Ability", "Persons"),
+        "difficulties": partial(
+            intervals, items, items["item"], "difficulty", "Difficulty", "Items"
+        ),
     }
     if (pairs := tables.get("correlations")) is not None:
         names = pairs["factor"] + " and " + pairs["other_factor"]
-        figures["correlations"] = intervals(pairs, names, "correlation", "Correlation", "Pairs")
+        figures["correlations"] = partial(
+            intervals, pairs, names, "correlation", "Correlation", "Pairs"
+        )
     else:
-        figures["wright_map"] = wright_map(persons["theta"], thresholds(items, tables.get("steps")))
+        figures["wright_map"] = partial(
+            wright_map, persons["theta"], thresholds(items, tables.get("steps"))
+        )
     if (raters := tables.get("raters")) is not None:
-        figures["severities"] = intervals(raters, raters["rater"], "severity", "Severity", "Raters")
+        figures["severities"] = partial(
+            intervals, raters, raters["rater"], "severity", "Severity", "Raters"
+        )
     if part.summary["structure"] == "bifactor":
         slopes = items.assign(
             lower=items["testlet_slope_lower"], upper=items["testlet_slope_upper"]
         )
-        figures["testlet_slopes"] = intervals(
-            slopes, items["item"], "testlet_slope", "Testlet slope", "Items"
+        figures["testlet_slopes"] = partial(
+            intervals, slopes, items["item"], "testlet_slope", "Testlet slope", "Items"
         )
     elif (testlets := tables.get("testlets")) is not None:
-        plot = intervals(testlets, testlets["testlet"], "testlet_sd", "Testlet SD", "Testlets")
-        few = len(testlets) <= MOST_LABELLED
-        figures["testlet_sds"] = plot + (p9.expand_limits(x=0) if few else p9.expand_limits(y=0))
+        figures["testlet_sds"] = partial(_testlet_sds, testlets)
     if (terms := tables.get("regression")) is not None and terms["lower"].notna().any():
-        figures["coefficients"] = intervals(
-            terms, _with_factor(terms, "covariate"), "coefficient", "Coefficient", "Covariates"
+        figures["coefficients"] = partial(
+            intervals,
+            terms,
+            _with_factor(terms, "covariate"),
+            "coefficient",
+            "Coefficient",
+            "Covariates",
         )
     if (groups := tables.get("groups")) is not None:
-        figures["groups"] = group_means(groups, _with_factor(groups, "group"))
+        figures["groups"] = partial(group_means, groups, _with_factor(groups, "group"))
     if "traces" in tables:
-        figures["traces"] = traces(tables["traces"])
+        figures["traces"] = partial(traces, tables["traces"])
     return figures
+
+
+def _testlet_sds(testlets: pd.DataFrame) -> p9.ggplot:
+    plot = intervals(testlets, testlets["testlet"], "testlet_sd", "Testlet SD", "Testlets")
+    few = len(testlets) <= MOST_LABELLED
+    return plot + (p9.expand_limits(x=0) if few else p9.expand_limits(y=0))
 
 
 def _with_factor(rows: pd.DataFrame, name: str) -> pd.Series:

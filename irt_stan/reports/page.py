@@ -1,7 +1,7 @@
 """report.html and figures/, from a run's summary and tables."""
 
 import base64
-from collections.abc import Mapping
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
@@ -12,7 +12,7 @@ import plotnine as p9
 from irt_stan.errors import InputError
 from irt_stan.reports.contents import Page
 from irt_stan.reports.labels import number, p_value
-from irt_stan.reports.plots.style import svg
+from irt_stan.reports.plots.style import Figures, svg
 from irt_stan.reports.prose import nouns_of, reworded, with_contents
 from irt_stan.spec.file import KINDS
 from irt_stan.spec.section import ReportSpec
@@ -25,7 +25,7 @@ from irt_stan.words import counted, listed
 class _Pictures:
     """A figure is drawn only if the page shows it."""
 
-    def __init__(self, figures: Mapping[str, p9.ggplot], out: Path) -> None:
+    def __init__(self, figures: Figures, out: Path) -> None:
         self._figures, self._out = figures, out
         self.files: dict[str, str] = {}
 
@@ -37,7 +37,7 @@ class _Pictures:
             raise InputError(
                 f"{self._out} has been changed: {name!r} is no figure. Run it with --force."
             )
-        self.files[f"figures/{name}.svg"] = text = svg(self._figures[name])
+        self.files[f"figures/{name}.svg"] = text = svg(self._figures[name]())
         # As an image, a picture shares no ids or styles with the page and can run nothing.
         return "data:image/svg+xml;base64," + base64.b64encode(text.encode()).decode()
 
@@ -48,11 +48,16 @@ def page_for(outputs: Outputs, settings: ReportSpec) -> Page:
         raise InputError(f"These are the results of a {kind!r} run. Upgrade irt_stan to draw them.")
     page: Page = import_module(f"irt_stan.reports.{kind}").page(outputs, settings.person_ids)
     nouns = nouns_of(settings, outputs.summary)
-    for plot in page.figures.values():
+
+    def worded(name: str) -> p9.ggplot:
+        plot = page.figures[name]()
         plot += p9.labs(
             **{a: reworded(plot.labels.get(a, ""), nouns) for a in "xy" if plot.labels.get(a, "")}
         )
-    return page._replace(context={"run": outputs.summary, "data": outputs.tables} | page.context)
+        return plot
+
+    context = {"run": outputs.summary, "data": outputs.tables} | page.context
+    return Page(page.template, {name: partial(worded, name) for name in page.figures}, context)
 
 
 def write_report(out: Path, outputs: Outputs, settings: ReportSpec) -> None:

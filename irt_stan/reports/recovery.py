@@ -1,5 +1,7 @@
 """The report of a recovery study."""
 
+from functools import partial
+
 import pandas as pd
 
 from irt_stan.model.blocks import BLOCKS
@@ -26,11 +28,11 @@ def page(outputs: Outputs, person_ids: bool | None) -> Page:
     if "estimates" in titled:
         estimates = titled["estimates"]
         usable = estimates[estimates["status"] == "ok"]
-        figures["true_against_estimated"] = true_against_estimated(
-            usable if len(usable) else estimates
+        figures["true_against_estimated"] = partial(
+            true_against_estimated, usable if len(usable) else estimates
         )
     if "rank_histograms" in titled:
-        figures["rank_histograms"] = rank_histograms(titled["rank_histograms"])
+        figures["rank_histograms"] = partial(rank_histograms, titled["rank_histograms"])
     context = {"run": outputs.summary, "tables": tables | titled, "part": {"suffix": ""}}
     return Page("recovery.html", figures, context)
 

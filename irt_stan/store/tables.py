@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from irt_stan.errors import InputError
 
 _FORMULA = re.compile(r"^(?![+-]?\d*\.?\d+([eE][+-]?\d+)?\Z)(?='*[=+\-@\t\r])")
 _GUARDED = re.compile(r"^'(?='*[=+\-@\t\r])")
-_FIRST_MARKS = tuple("'=+-@\t\r")  # of all that either matches
+_FIRST_MARKS = "['=+\\-@\t\r]"  # of all that either matches
 _TYPES = {"i": "Int64", "u": "Int64", "f": "float64", "b": "bool"}
 
 
@@ -39,19 +40,23 @@ def _number_types(table: pd.DataFrame) -> dict[str, str]:
 def read_table(path: Path, types: dict[str, str]) -> pd.DataFrame:
     try:
         text = pd.read_csv(path, dtype="str", na_filter=False, encoding="utf-8-sig")
-        table = _with_text_changed(text, types, _GUARDED, "")
+        table = dict(_with_text_changed(text, types, _GUARDED, "").items())
         for name, kind in types.items():
-            cells = pa.array(table[name].replace({"": "nan", "True": "1", "False": "0"}))
-            numbers = pd.Series(cells.cast(pa.float64()).to_numpy(zero_copy_only=False))
-            whole = "Int64" if numbers.isna().any() else "int64"
-            table[name] = numbers.astype(
-                pd.api.types.pandas_dtype(whole if kind == "Int64" else kind)
-            )
+            table[name] = _as_numbers(table[name], kind)
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(
             f"{path} is missing or has been changed ({error}). Run again with --force."
         ) from None
-    return table
+    return pd.DataFrame(table, copy=False)
+
+
+def _as_numbers(text: pd.Series, kind: str) -> pd.Series:
+    cells = pa.array(text)
+    for word, number in {"": "nan", "True": "1", "False": "0"}.items():
+        cells = pc.if_else(pc.equal(cells, word), number, cells)
+    numbers = cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    whole = "Int64" if np.isnan(numbers).any() else "int64"
+    return pd.Series(numbers).astype(pd.api.types.pandas_dtype(whole if kind == "Int64" else kind))
 
 
 def _with_text_changed(
@@ -59,8 +64,8 @@ def _with_text_changed(
 ) -> pd.DataFrame:
     changed = table.copy(deep=False)
     for name in (name for name in table.columns if name not in types):
-        changed[name] = text = table[name].fillna("")
-        if text.dtype != "str" or text.str.startswith(_FIRST_MARKS).any():
+        if (text := table[name]).dtype != "str" or text.str.match(_FIRST_MARKS).any():
+            text = text.fillna("")
             changed[name] = text.map(
                 {word: pattern.sub(replacement, word) for word in text.unique()}
             )

@@ -100,7 +100,8 @@ class Run:
         """The report's plots, by their names in figures/, and those that it leaves out."""
         from irt_stan.reports.page import page_for
 
-        return page_for(self._outputs, report_settings(folder_of(self))).figures
+        page = page_for(self._outputs, report_settings(folder_of(self)))
+        return {name: make() for name, make in page.figures.items()}
 
     def item_curves(self, *items: str, information: bool = False) -> p9.ggplot:
         """These items' expected responses with the observed means, or else their information."""

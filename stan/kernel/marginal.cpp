@@ -2,6 +2,7 @@
 #include "marginal.hpp"
 
 #include "curves.hpp"
+#include "logs.hpp"
 #include "parabolas.hpp"
 #include "vectors.hpp"
 
@@ -76,6 +77,17 @@ Person open_person(int p, const Design& design, const Workspace& work) {
   return person;
 }
 
+// Persons visit cells in no order that the CPU could foresee.
+void prefetch_cells(int p, const Design& design, int nodes, const Workspace& work) {
+  for (int e = design.person_start[p]; e < design.person_start[p + 1]; e++) {
+    const size_t c = design.person_cell[e];
+    for (int g = 0; g < nodes && !work.is_parabola[c]; g += kStrip) {
+      __builtin_prefetch(work.curve + c * nodes + g);
+      __builtin_prefetch(work.posterior + c * nodes + g, 1);
+    }
+  }
+}
+
 // Leaves the prior times the parabolas in the row, scaled to a peak of 1. Returns the peak's log.
 double start_from_parabolas(const Person& person, const double* log_prior, int nodes,
                             const Workspace& work) {
@@ -133,7 +145,9 @@ double combine_curves(const Design& design, const Workspace work) {
   const int nodes = design.section_nodes[0];
   clear(work.prior_mass, size_t(design.n_populations) * nodes);
   double total = 0;
+  LogSum logs;
   for (int p = 0; p < design.n_persons; p++) {
+    prefetch_cells(smaller(p + 2, design.n_persons - 1), design, nodes, work);
     const Person person = open_person(p, design, work);
     const size_t population = size_t(design.person_population[p]) * nodes;
     const double* so_far = work.prior + population;
@@ -142,20 +156,20 @@ double combine_curves(const Design& design, const Workspace work) {
       log_likelihood += start_from_parabolas(person, work.log_prior + population, nodes, work);
       so_far = work.row;
     }
+    const double weight = design.person_weight[p];
     int done = 0;
     do {
       const double mass = multiply_curves<kCurvesPerRescale>(
           so_far, rescale, work.own_curves + done, person.n_curves - done, nodes, work);
-      log_likelihood += __builtin_log(__builtin_fabs(mass));
+      logs.add(weight, __builtin_fabs(mass));
       rescale = 1 / mass;
       so_far = work.row;
     } while ((done += kCurvesPerRescale) < person.n_curves);
-    const double weight = design.person_weight[p];
     total += weight * log_likelihood;
     add_scaled(work.prior_mass + population, weight * rescale, work.row, nodes);
     leave_posterior(person, weight, weight * rescale, nodes, work);
   }
-  return total;
+  return total + logs.total();
 }
 
 }  // namespace
@@ -171,8 +185,12 @@ double IRT_BUILD::integrate(const Design& design, const Arguments<const double>&
   }
 
   make_priors(design, value, work);
-  const double total = combine_curves(design, work);
+  double total = combine_curves(design, work);
   differentiate_priors(design, value, gradient, work);
+  LogSum kept;
+  for (int c = 0; c < design.section_start[design.n_sections]; c++)
+    if (work.is_parabola[c]) kept.add(work.parabola[c].mass / 2, work.parabola[c].kept);
+  total += kept.total();
 
   for (int t = 0; t < design.n_sections; t++) {
     if (design.section_kind[t] == kQuadratic)

@@ -48,6 +48,26 @@ ColumnSums column_sums(const Tuple& sums) {
 
 namespace marginal_model_namespace {
 
+// Stan would copy the matrix for every gradient. It is data, so it outlasts the reverse pass.
+template <class Lower, class X>
+Eigen::Matrix<stan::return_type_t<X>, -1, 1> triangle_times(const Lower& lower, const X& x,
+                                                            std::ostream*) {
+  using namespace stan::math;
+  const Eigen::Map<const Eigen::MatrixXd> matrix(lower.data(), lower.rows(), lower.cols());
+  const Eigen::VectorXd given = value_of(x), value = matrix.triangularView<Eigen::Lower>() * given;
+  if constexpr (stan::is_constant<X>::value) {
+    return value;
+  } else {
+    stan::arena_t<Eigen::Matrix<var, -1, 1>> factor = x, product = value;
+    reverse_pass_callback([=]() mutable {
+      const Eigen::VectorXd pull = product.adj();
+      const Eigen::VectorXd back = matrix.transpose().triangularView<Eigen::Upper>() * pull;
+      factor.adj() += back;
+    });
+    return product;
+  }
+}
+
 // One step of the reverse pass for the whole table, where Stan would take three for each entry.
 template <class Ability, class Slope, class Difficulty>
 Eigen::Matrix<stan::return_type_t<Slope, Difficulty>, -1, -1> softplus_table(

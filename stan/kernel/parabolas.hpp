@@ -52,7 +52,8 @@ void make_parabolas(const QuadraticSection& section, const Design& design, const
     const double slope = (y.high - y.low) * per_half / 2;
     const double curvature = (2 * y.middle - y.low - y.high) * per_half * per_half;
     const double kept = 1 / (1 + curvature * section.variance);
-    work.peak[c] = y.middle + (__builtin_log(kept) + kept * section.variance * slope * slope) / 2;
+    // `integrate` adds log(kept) / 2, once for all who share the cell.
+    work.peak[c] = y.middle + kept * section.variance * slope * slope / 2;
     work.parabola[c] = {kept * slope, kept * curvature, kept, 0, 0, 0};
     work.is_parabola[c] = true;
   }

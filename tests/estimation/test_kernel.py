@@ -137,3 +137,18 @@ def test_a_code_that_stan_does_not_know_is_rejected(in_stan):
     *_, data, point = case("poisson single")
     with pytest.raises(RuntimeError):
         in_stan(data | {"likelihood": [99]}, point)
+
+
+@pytest.mark.parametrize("use_kernel", [0, 1])
+def test_whitening_changes_only_the_gradients_coordinates(use_kernel):
+    *_, data, point = case("only testlets")
+    size = len(flattened(point))
+    covariance = np.cov(np.random.default_rng(1).normal(size=(size, 3 * size)))
+    with running("marginal", seed=1) as program:
+        program.set_data(data)
+        value, gradient = program.log_density(point)
+        program.whiten(covariance)
+        program.set_data(data | {"use_kernel": use_kernel})
+        found = program.log_density(point)
+    assert_allclose(found[0], value, atol=1e-7, rtol=0)
+    assert_allclose(found[1], gradient @ np.linalg.cholesky(covariance), atol=1e-7)

@@ -103,3 +103,15 @@ def test_a_binary_response_is_linearised_by_a_newton_step(data, problem, predict
     score = item.slope * (problem.observed.value[own] - chance)
     np.testing.assert_allclose(precision, item.slope**2 * chance * (1 - chance), rtol=0.005)
     np.testing.assert_allclose(move * precision, score, rtol=0.005)
+
+
+def test_simulated_log_densities_are_those_of_simulated_responses(problem, predictor, ability):
+    rng = np.random.default_rng(1)
+    found = predictor.simulated_log_densities(rng, 30, ability)
+    made = [predictor.log_density(predictor.simulate(rng, ability), ability) for _ in range(30)]
+    for item in range(len(problem.items.names)):
+        # By person, so that a density under another person's ability would show.
+        ours, theirs = (np.array(each)[:, problem.item == item] for each in (found, made))
+        for weight in (1, ability[problem.item == item]):
+            totals = (np.sum(each * weight, axis=1) for each in (ours, theirs))
+            assert stats.ttest_ind(*totals).pvalue > 1e-4

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from irt_stan.store.tables import read_table, write_table
+from irt_stan.store.tables import as_csv, read_table, write_table
 
 AWKWARD = [
     "007",
@@ -46,3 +46,12 @@ def test_only_text_that_a_spreadsheet_would_run_gets_an_apostrophe(tmp_path, tex
     write_table(tmp_path / "t.csv", pd.DataFrame({text: [text], "x": [-2.0]}))
     with (tmp_path / "t.csv").open() as file:
         assert list(csv.reader(file)) == [[saved, "x"], [saved, "-2"]]
+
+
+def test_numbers_are_written_as_pandas_writes_them():
+    rng = np.random.default_rng(1)
+    odd = [np.nan, np.inf, -np.inf, -0.0, 5e-324, 12345678.0]
+    numbers = np.append(rng.normal(size=200) * 10.0 ** rng.integers(-20, 20, 200), odd)
+    table = pd.DataFrame({"x": numbers, "name": "nan", "single": numbers.astype(np.float32)})
+    for part in (table, table[["x"]], table[:0]):
+        assert as_csv(part) == part.to_csv(index=False, float_format="%.7g", lineterminator="\n")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import networkx as nx
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy.special import ndtr
 
 from irt_stan.analysis.diagnostics.evidence import Case, Evidence
 from irt_stan.analysis.diagnostics.findings import Diagnosis, Finding, surprise
@@ -118,8 +118,10 @@ def _excess(q3: Floats, chosen: Mask, weight: Floats) -> float:
 
 def _stands_out(correlations: Floats) -> Mask:
     q3, z = np.nan_to_num(correlations)
-    chance = stats.false_discovery_control(stats.norm.sf(z - np.median(z)))
-    return (chance < _FALSE_DISCOVERIES) & (q3 > _LEAST_Q3)
+    ranked = np.sort(chance := ndtr(np.median(z) - z))
+    # Benjamini and Hochberg's rule.
+    is_rare = ranked < _FALSE_DISCOVERIES * np.arange(1, len(z) + 1) / len(z)
+    return (chance <= ranked[is_rare].max(initial=-1)) & (q3 > _LEAST_Q3)
 
 
 def _communities(q3: Floats, linked: Mask, pairs: Pairs, n_items: int) -> Ints:

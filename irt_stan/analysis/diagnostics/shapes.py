@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from scipy import stats
-from scipy.special import ndtri
+from scipy.special import bdtrc, chdtr, chdtrc, fdtr, kolmogorov, ndtr, ndtri
 
 from irt_stan.analysis.diagnostics.evidence import Case, Evidence, Panel
 from irt_stan.analysis.diagnostics.findings import Finding, Status, surprise
@@ -38,7 +37,7 @@ def read_shapes(evidence: Evidence, panel: Panel, bins: pd.DataFrame) -> Iterato
 
 
 def _is_rare(evidence: Evidence, p_value: float) -> bool:
-    return bool(p_value < stats.norm.sf(evidence.settings.surprise))
+    return bool(p_value < ndtr(-evidence.settings.surprise))
 
 
 def _calibration(evidence: Evidence, panel: Panel, bins: pd.DataFrame) -> Finding:
@@ -47,7 +46,7 @@ def _calibration(evidence: Evidence, panel: Panel, bins: pd.DataFrame) -> Findin
         spread = spread.clip(lower=(spread**2).mean() ** 0.5 / 2)
     z, bias = bins["residual"] / bins["se"], bins["residual"] / spread
     large = (bias.abs() >= evidence.settings.large_bias) & (z.abs() > 3)
-    if not (large.any() and _is_rare(evidence, stats.chi2.sf((z**2).sum(), len(z)))):
+    if not (large.any() and _is_rare(evidence, chdtrc(len(z), (z**2).sum()))):
         text = "Responses average about what is expected, from the lowest to the highest."
         return Finding("calibration", panel.name, "ok", text)
     worst = bins.iloc[int((bins["residual"].abs() * large).argmax())]
@@ -87,7 +86,7 @@ def _distribution(evidence: Evidence, panel: Panel, pit: Floats, score: Floats) 
         height, other = (in_bin[side].mean() / _END_BIN for side in (end, 1 - end))
         at_end = evidence.estimates.observed.value[panel.rows] == at
         piled = (at_end & in_bin[end]).sum() > in_bin[end].sum() / 2
-        rare = _is_rare(evidence, stats.binom.sf(round(n * in_bin[end].mean()) - 1, n, _END_BIN))
+        rare = _is_rare(evidence, bdtrc(round(n * in_bin[end].mean()) - 1, n, _END_BIN))
         if piled and rare and height > settings.large_mean_square * max(other, 1):
             return concern(
                 f"Responses of exactly {end} are more common than the model allows, so its "
@@ -95,7 +94,7 @@ def _distribution(evidence: Evidence, panel: Panel, pit: Floats, score: Floats) 
                 inflation_advice(panel),
             )
     square = float(np.mean(score**2))
-    rare = _is_rare(evidence, min(stats.chi2.sf(n * square, n), stats.chi2.cdf(n * square, n)))
+    rare = _is_rare(evidence, min(chdtrc(n, n * square), chdtr(n, n * square)))
     if rare and square >= settings.large_mean_square:
         return concern(
             f"The model's predictions are too narrow: responses spread {square**0.5:.2f} times as "
@@ -109,7 +108,7 @@ def _distribution(evidence: Evidence, panel: Panel, pit: Floats, score: Floats) 
             f"`drop` any item that is there twice. Or else: {otherwise[0].lower()}{otherwise[1:]}",
         )
     distance = np.abs(np.sort(pit, axis=None) - (np.arange(pit.size) + 0.5) / pit.size).max()
-    rare = _is_rare(evidence, stats.kstwobign.sf(distance * np.sqrt(n)))
+    rare = _is_rare(evidence, kolmogorov(distance * np.sqrt(n)))
     if rare and distance > 2 * settings.large_excess_share:
         text = (
             f"Responses scatter in another shape than the family's, by up to {distance:.0%} of "
@@ -158,12 +157,12 @@ def _equal_precision(evidence: Evidence, panel: Panel, score: Floats) -> Finding
     order = np.argsort([case.expected.mean[panel.rows] for case in evidence.draws], kind="stable")
     low, _, high = np.array_split(np.take_along_axis(score, order, axis=1) ** 2, 3, axis=1)
     fan = high.mean() / low.mean()
-    chance = stats.f(high.shape[1], low.shape[1])
+    chance = fdtr(high.shape[1], low.shape[1], fan)
     texts = []
     large = settings.large_mean_square
     if differ := surprise(found, usual) > settings.surprise and variation > large - 1:
         texts.append(f"Items differ in precision: their residual SDs vary by {variation / 2:.0%}.")
-    if _is_rare(evidence, min(chance.sf(fan), chance.cdf(fan))) and max(fan, 1 / fan) > large**2:
+    if _is_rare(evidence, min(chance, 1 - chance)) and max(fan, 1 / fan) > large**2:
         wide, narrow = ("highest", "lowest")[:: 1 if fan > 1 else -1]
         texts.append(
             "The residuals fan out: against what the model expects, they spread "

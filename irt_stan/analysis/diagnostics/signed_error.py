@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy.special import stdtrit
 
 from irt_stan.analysis.diagnostics.findings import Diagnosis, Finding
 from irt_stan.spec.fit import DiagnosticsSpec
@@ -40,7 +40,7 @@ def _errors_by_target(placed: pd.DataFrame, interval: float) -> list[dict[str, f
         target = target.groupby(pd.qcut(target, _MOST_TARGETS, duplicates="drop")).transform("mean")
     error = (placed["placement"] - placed["target"]).groupby(target)
     table = pd.DataFrame({"n": error.size(), "error": error.mean()})
-    reach = stats.t.ppf((1 + interval) / 2, table["n"] - 1) * error.sem()
+    reach = stdtrit(table["n"] - 1, (1 + interval) / 2) * error.sem()
     table = table.assign(lower=table["error"] - reach, upper=table["error"] + reach)
     return [{str(k): v for k, v in row.items()} for row in table.reset_index().to_dict("records")]
 
@@ -54,7 +54,7 @@ def _slope(placed: pd.DataFrame, interval: float) -> dict[str, float]:
     slope = (x @ y) / (x @ x)
     pulls = (x * (y - slope * x)).groupby(placed["person"]).sum()
     se = np.sqrt(persons / (persons - 1) * (pulls @ pulls)) / (x @ x)
-    reach = stats.t.ppf((1 + interval) / 2, persons - 1) * se
+    reach = stdtrit(persons - 1, (1 + interval) / 2) * se
     return {
         "n": len(placed),
         "slope": slope,

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
 
 from irt_stan.arrays import Floats, Ints, distinct_signatures, is_rising, projections
 from irt_stan.model.families.scored import Scored
@@ -59,7 +58,8 @@ def population(best: Parameters, sample: Sample) -> Population:
     distinct, place = sample.populations()
     mean, sd = best.prior_mean(distinct), np.maximum(best.prior_sd(distinct), 1e-3 * best.theta_sd)
     ability = np.linspace((mean - _REACH * sd).min(), (mean + _REACH * sd).max(), _NODES)
-    share = np.bincount(place, sample.weight) @ stats.norm.pdf(ability, mean, sd + 1e-12)
+    density = np.exp(-(((ability - mean) / (sd + 1e-12)) ** 2) / 2) / (sd + 1e-12)
+    share = np.bincount(place, sample.weight) @ density
     return Population(ability, share / share.sum())
 
 

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, stats
+from scipy import linalg
+from scipy.special import chdtrc
 
 from irt_stan.analysis.forms.form import Form, population, score_chances
 from irt_stan.arrays import Floats
@@ -28,7 +29,7 @@ def m2_table(problem: Problem, best: Parameters, forms: list[Form]) -> pd.DataFr
     table = pd.DataFrame(rows, columns=["form", "n_persons", "n_items", "m2", "df"], dtype=float)
     excess = (table["m2"] / table["df"] - 1).clip(lower=0)
     return table.assign(
-        p=stats.chi2.sf(table["m2"], table["df"]), rmsea=np.sqrt(excess / (table["n_persons"] - 1))
+        p=chdtrc(table["df"], table["m2"]), rmsea=np.sqrt(excess / (table["n_persons"] - 1))
     ).astype(dict.fromkeys(["form", "n_persons", "n_items", "df"], int))
 
 

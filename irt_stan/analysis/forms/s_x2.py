@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy.special import chdtrc
 
 from irt_stan.analysis.forms.form import Form, by_item, population, score_chances, with_items_added
 from irt_stan.arrays import Floats
@@ -37,7 +37,7 @@ def s_x2(problem: Problem, best: Parameters, forms: list[Form]) -> pd.DataFrame:
         {
             "s_x2": statistic,
             "s_x2_df": pd.Series(df).astype("Int64"),
-            "s_x2_p": stats.chi2.sf(statistic, df),
+            "s_x2_p": chdtrc(df, statistic),
         }
     )
 

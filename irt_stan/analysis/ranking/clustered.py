@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy.special import stdtrit
 
 from irt_stan.arrays import Floats, Ints
 from irt_stan.model.estimate import tails
@@ -21,7 +21,7 @@ class Means(NamedTuple):
         return np.where(self.n_clusters > 1, np.linalg.norm(self.deviations, axis=-1), np.nan)
 
     def critical(self, interval: float) -> Floats:
-        return stats.t.ppf(tails(interval)[1], np.maximum(self.n_clusters - 1, 1))
+        return stdtrit(np.maximum(self.n_clusters - 1, 1), tails(interval)[1])
 
 
 def clustered_means(totals: Floats, weights: Floats) -> Means:

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy.special import chdtrc
 
 from irt_stan.analysis.diagnostics.diagnose import diagnose
 from irt_stan.analysis.diagnostics.findings import Finding
@@ -44,7 +44,7 @@ def diagnostic_tables(
     summary: Json = {"form_tests_note": unsuited}
     if (m2 := by_form.get("m2")) is not None:
         total, df = float(m2["m2"].sum()), int(m2["df"].sum())
-        summary |= {"m2": total, "m2_df": df, "m2_p": float(stats.chi2.sf(total, df))}
+        summary |= {"m2": total, "m2_df": df, "m2_p": float(chdtrc(df, total))}
         summary["rmsea"] = float(np.sqrt(np.average(m2["rmsea"] ** 2, weights=m2["n_persons"])))
     return tables | by_form, summary
 

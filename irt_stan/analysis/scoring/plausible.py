@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from irt_stan.analysis.scoring.background import Background
 from irt_stan.arrays import Floats, sum_by
@@ -96,7 +96,7 @@ def _regressions(
             residual -= parts[n + 1]
         squares = (residual / ratio).T @ (residual / ratio) + _PRIOR_PERSONS * usual
         covariance = np.atleast_2d(
-            stats.invwishart.rvs(count + _PRIOR_PERSONS, squares, random_state=rng)
+            scipy.stats.invwishart.rvs(count + _PRIOR_PERSONS, squares, random_state=rng)
         )
         if sweep >= _WARMUP and sweep % _BETWEEN_DRAWS == 0:
             yield by_run + parts.sum(axis=0) + best.trait_shift, covariance

@@ -12,6 +12,13 @@ from irt_stan.estimation.toolchain.sources import program_names
 from irt_stan.progress import shown
 
 _OF_THE_SYSTEM = re.compile(r"lib(c|m|dl|rt|pthread)\.so")
+_LICENCES = (
+    *("LICENSE", "stan/LICENSE.md", "stan/lib/stan_math/LICENSE.md"),
+    *(
+        f"stan/lib/stan_math/licenses/{name}-license.txt"
+        for name in ("boost", "eigen", "sundials", "tbb")
+    ),
+)
 
 
 def bundle(folder: Path) -> None:
@@ -20,6 +27,7 @@ def bundle(folder: Path) -> None:
     with shown(True):
         built = executables(program_names())
     (folder / VERSION_FILE).write_text(find_toolchain().version(), encoding="utf-8")
+    (folder / "NOTICES.txt").write_text(_notices(find_toolchain().cmdstan), encoding="utf-8")
     libraries: dict[str, str] = {}
     for program in built if sys.platform == "linux" else ():
         linked = subprocess.check_output(["ldd", program], text=True)
@@ -31,6 +39,16 @@ def bundle(folder: Path) -> None:
         if sys.platform == "linux":
             patchelf = Path(sys.executable).with_name("patchelf")
             subprocess.run([patchelf, "--force-rpath", "--set-rpath", "$ORIGIN", copy], check=True)
+
+
+def _notices(cmdstan: Path) -> str:
+    """The licences of what is compiled into the programs, or lies beside them."""
+    paths = [cmdstan / name for name in _LICENCES]
+    paths += cmdstan.parent.parent.glob("share/licenses/libstdc++/*")  # of a fetched compiler
+    return "\n\n".join(
+        f"===== {path.parent.name}/{path.name}\n\n{path.read_text('utf-8', 'replace')}"
+        for path in paths
+    )
 
 
 if __name__ == "__main__":

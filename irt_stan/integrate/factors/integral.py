@@ -7,8 +7,8 @@ over site. Each of those has a known mean of 1, which takes out nearly all of th
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from scipy.special import ndtri
-from scipy.stats import qmc
 
 from irt_stan.arrays import Floats
 from irt_stan.integrate.factors.curves import Curves
@@ -35,7 +35,7 @@ def integrate(
     """`nodes` is a power of 2. The grids must be fine enough for cubic interpolation."""
     rng = np.random.default_rng(seed)
     n_patterns, n_factors = posterior.mean.shape
-    points = qmc.Sobol(n_factors, rng=rng).random(nodes).T
+    points = scipy.stats.qmc.Sobol(n_factors, rng=rng).random(nodes).T
     root, means = posterior.root(), np.empty((n_patterns, _SHIFTS))
     at_once = max(1, _NODES_AT_ONCE // nodes // _SHIFTS)
     for first in range(0, n_patterns, at_once):

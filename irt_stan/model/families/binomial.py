@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
+import scipy
 from scipy.special import betaln, expit, gammaln, logit
 
 from irt_stan.arrays import Floats, Ints, Mask
@@ -64,7 +64,7 @@ class Binomial(Successes):
         return (given.exposure if given else 1) * expit(eta) * expit(-eta)
 
     def cdf(self, value: Floats, eta: Floats, item: ItemValues) -> tuple[Floats, Floats]:
-        below, up_to = stats.binom.cdf([value - 1, value], _trials(item), expit(eta))
+        below, up_to = scipy.stats.binom.cdf([value - 1, value], _trials(item), expit(eta))
         return below, up_to
 
     def simulate(self, rng: np.random.Generator, eta: Floats, item: ItemValues) -> Observed:

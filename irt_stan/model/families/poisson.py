@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
+import scipy
 from scipy.special import betaln, gammaln, pdtr
 
 from irt_stan.arrays import Floats, Ints, Mask
@@ -121,7 +121,9 @@ class NegativeBinomial(Counts):
 
     def cdf(self, value: Floats, eta: Floats, item: ItemValues) -> tuple[Floats, Floats]:
         phi = item["dispersion"]
-        below, up_to = stats.nbinom.cdf([value - 1, value], phi, phi / (phi + self._rate(eta)))
+        below, up_to = scipy.stats.nbinom.cdf(
+            [value - 1, value], phi, phi / (phi + self._rate(eta))
+        )
         return below, up_to
 
     def simulate(self, rng: np.random.Generator, eta: Floats, item: ItemValues) -> Observed:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from irt_stan.arrays import Floats, Mask
 from irt_stan.model.blocks import parameters_of
@@ -35,7 +35,9 @@ def censoring_limits(design: Problem, rng: np.random.Generator) -> Floats:
     limit, rule = np.where(censored, value, np.inf), design.items.rule[design.item]
     for number in np.unique(rule[censored]):
         own = rule == number
-        beyond = stats.ecdf(stats.CensoredData.right_censored(value[own], ~censored[own])).sf
+        beyond = scipy.stats.ecdf(
+            scipy.stats.CensoredData.right_censored(value[own], ~censored[own])
+        ).sf
         unknown = own & ~censored
         level = beyond.evaluate(value[unknown]) * rng.random(unknown.sum())
         position = np.searchsorted(-beyond.probabilities, -level)

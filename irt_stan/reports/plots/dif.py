@@ -1,29 +1,31 @@
 """Items' shifts between groups, and anchors' drift."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import plotnine as p9
 
-from irt_stan.reports.plots.style import BLUE, GREY, ORANGE, as_text, theme
+from irt_stan.reports.plots.style import BLUE, GREY, ORANGE, Figures, as_text, theme
 
 _MOST_LABELLED = 40
 _MOST_FAIR_DRAWN = 500  # in a panel
 _COLOURS = {"not flagged": BLUE, "flagged": ORANGE}
 
 
-def shift_figures(tables: dict[str, pd.DataFrame]) -> dict[str, p9.ggplot]:
+def shift_figures(tables: dict[str, pd.DataFrame]) -> Figures:
     """`dif_1`, `dif_2` and so on in the order of the columns, and `anchor_drift`."""
-    figures = {}
+    figures: Figures = {}
     by_column = tables["dif"].groupby("by", sort=False) if "dif" in tables else ()
     for number, (name, own) in enumerate(by_column, 1):
         if own["shift"].notna().any():
             against = f"{as_text(str(name), 24)} = {as_text(own['reference'].iloc[0], 24)}"
             panel = own["group"].map(lambda group, name=name: f"{name} = {group}")
             title = f"Shift in difficulty (above 0: harder than for {against})"
-            figures[f"dif_{number}"] = _shifts(own.assign(panel=panel), title)
+            figures[f"dif_{number}"] = partial(_shifts, own.assign(panel=panel), title)
     if "anchors" in tables and tables["anchors"]["shift"].notna().any():
         title = "Drift in difficulty (above 0: harder than it was)"
-        figures["anchor_drift"] = _shifts(tables["anchors"].assign(panel="Anchors"), title)
+        figures["anchor_drift"] = partial(_shifts, tables["anchors"].assign(panel="Anchors"), title)
     return figures
 
 

@@ -1,11 +1,21 @@
 """Information against ability, and item curves."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import pandas as pd
 import plotnine as p9
 
-from irt_stan.reports.plots.style import BLUE, GREY, ORANGE, as_text, colours, in_order, theme
+from irt_stan.reports.plots.style import (
+    BLUE,
+    GREY,
+    ORANGE,
+    Figures,
+    as_text,
+    colours,
+    in_order,
+    theme,
+)
 
 _IN_REPORT = 6
 _MOST_ACROSS = 3
@@ -14,9 +24,7 @@ _UNLIKE = 10
 _PANELS = {"information": "Information", "sd": "Standard error"}
 
 
-def information_figures(
-    tables: Mapping[str, pd.DataFrame], urgent: pd.Series
-) -> dict[str, p9.ggplot]:
+def information_figures(tables: Mapping[str, pd.DataFrame], urgent: pd.Series) -> Figures:
     """The curves are of the `urgent` items first, and then of those that fit worst."""
     if "information" not in tables:
         return {}
@@ -24,9 +32,9 @@ def information_figures(
     names = pd.concat([urgent[urgent.isin(curves["item"])], curves["item"]]).unique()
     first = curves.set_index("item").loc[names[:_IN_REPORT]].reset_index()
     return {
-        "information": _precision(tables["information"]),
-        "item_curves": response_curves(first, tables["item_means"]),
-        "item_information": item_information(first),
+        "information": partial(_precision, tables["information"]),
+        "item_curves": partial(response_curves, first, tables["item_means"]),
+        "item_information": partial(item_information, first),
     }
 
 

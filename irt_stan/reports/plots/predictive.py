@@ -1,19 +1,20 @@
 """The predictive plots. Each has a panel per item rule."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 import plotnine as p9
 
-from irt_stan.reports.plots.style import BLUE, GREY, ORANGE, in_order, theme
+from irt_stan.reports.plots.style import BLUE, GREY, ORANGE, Figures, in_order, theme
 
 _AT = {"draw": "over posterior draws", "estimates": "at the estimates"}
 _MOST_ACROSS = 3
 
 
-def predictive_figures(tables: Mapping[str, pd.DataFrame]) -> dict[str, p9.ggplot]:
+def predictive_figures(tables: Mapping[str, pd.DataFrame]) -> Figures:
     makers = {
         "expected_observed": _expected_observed,
         "binned_residuals": _binned_residuals,
@@ -21,7 +22,7 @@ def predictive_figures(tables: Mapping[str, pd.DataFrame]) -> dict[str, p9.ggplo
         "pit": _pit,
     }
     return {
-        name: make(tables[name].assign(items=in_order(tables[name]["items"])))
+        name: partial(make, tables[name].assign(items=in_order(tables[name]["items"])))
         for name, make in makers.items()
         if name in tables
     }

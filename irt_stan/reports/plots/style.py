@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import matplotlib as mpl
 import pandas as pd
@@ -13,6 +13,8 @@ BLUE, ORANGE, GREY = "#0072B2", "#D55E00", "#555555"
 PALETTE = [BLUE, "#E69F00", "#009E73", "#CC79A7", "#56B4E9", ORANGE, "#F0E442", "#000000"]
 WIDTH = 8.0
 _LONGEST_LABEL = 44
+
+type Figures = dict[str, Callable[[], p9.ggplot]]  # each is made only if it is wanted
 
 
 def theme(height: float) -> p9.theme:

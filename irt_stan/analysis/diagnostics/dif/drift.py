@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy.special import chdtrc
 
 from irt_stan.analysis.diagnostics.dif.contrast import (
     LEAST_ITEMS,
@@ -122,7 +122,7 @@ def _scatter(anchors: pd.DataFrame) -> tuple[float, float, int]:
     weight, freedom = se**-2, len(shift) - 1
     square = weight @ (shift - np.average(shift, weights=weight)) ** 2
     variance = max(square - freedom, 0) / (weight.sum() - weight @ weight / weight.sum())
-    return np.sqrt(variance), stats.chi2.sf(square, freedom), len(shift)
+    return np.sqrt(variance), chdtrc(freedom, np.maximum(square, 0)), len(shift)
 
 
 def _require_a_link(drift: Drift, left: int, spec: AnchorsSpec, is_loose: bool, sd: float) -> None:
