@@ -12,7 +12,7 @@ from scipy.special import expit, log_expit, logsumexp
 from threadpoolctl import threadpool_limits
 
 from benchmarks.figures import Figure, at_least, at_most
-from benchmarks.measure import measure, measure_run, summary_of
+from benchmarks.measure import best_of, measure, measure_run, summary_of
 from benchmarks.peers import in_python
 from benchmarks.real_data import ABSENT, DATA
 from irt_stan.arrays import Floats, Ints
@@ -60,12 +60,13 @@ def _log_lik(scores: Ints, slope: Floats, difficulty: Floats) -> float:
 def _against_peers(folder: Path, scores: Ints) -> Iterator[Figure]:
     _write(folder, scores)
     np.save(folder / "scores.npy", scores)
-    ours, whole, peers = _estimation(folder)[0], measure_run(folder), []
+    script, peers = in_python("python_2pl.py", "theta-irt", "mirt"), []
+    turns = [(measure_run(folder), measure([*script, "theta", folder, "1"])) for _ in range(3)]
+    whole, process = map(best_of, zip(*turns, strict=True))
+    ours = _estimation(folder, repeats=3)[0]
     yield Figure(f"ours {ours:.2f} s with standard errors; the whole command {whole}")
-    script = in_python("python_2pl.py", "theta-irt", "mirt")
-    process = measure([*script, "theta", folder, "1"])
     for package in ("theta", "mirt"):
-        measure([*script, package, folder, "2"])
+        measure([*script, package, folder, "4"])
         peer = np.load(folder / f"{package}.npz")
         gap = summary_of(folder)["log_lik"] - _log_lik(scores, peer["slope"], peer["difficulty"])
         peers.append(float(peer["seconds"]))

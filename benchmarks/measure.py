@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -64,6 +64,12 @@ def measure(command: Sequence[str | Path]) -> Measured:
 
 def measure_run(folder: Path) -> Measured:
     return measure([COMMAND, "run", folder, "--force"])
+
+
+def best_of(runs: Iterable[Measured]) -> Measured:
+    """The quickest, with the highest peak of them all."""
+    each = list(runs)
+    return min(each)._replace(peak=max(own.peak for own in each))
 
 
 def measure_estimation(folder: Path) -> tuple[float, Verdict]:

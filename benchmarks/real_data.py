@@ -8,7 +8,14 @@ import pandas as pd
 import tomli_w
 
 from benchmarks.figures import Figure, at_least, at_most, root_mean_square
-from benchmarks.measure import measure, measure_estimation, measure_run, summary_of, table_of
+from benchmarks.measure import (
+    best_of,
+    measure,
+    measure_estimation,
+    measure_run,
+    summary_of,
+    table_of,
+)
 from benchmarks.peers import in_python, in_r
 from irt_stan.estimation.convergence.mixing import mixing
 
@@ -31,7 +38,7 @@ def timss(folder: Path) -> Iterator[Figure]:
         return
     _write_run(folder, "timss2007_rus_math", "pcm", "mml").to_csv(folder / "wide.csv", index=False)
     seconds, verdict = measure_estimation(folder)
-    log_lik, whole = verdict.figures["log_lik"], measure_run(folder)
+    log_lik, whole = verdict.figures["log_lik"], best_of(map(measure_run, [folder] * 3))
     yield Figure(f"ours {seconds:.2f} s; the whole command {whole}", verdict.converged)
     for package in ("mirt", "TAM"):
         peak = measure([*in_r("one_trait.R"), package, folder]).peak

@@ -2,9 +2,11 @@
 
 import argparse
 import atexit
+import ctypes
 import gc
 import io
 import os
+import platform
 import signal
 import sys
 from collections.abc import Sequence
@@ -16,6 +18,7 @@ from irt_stan.errors import InputError, IrtStanError, from_the_system
 from irt_stan.words import counted
 
 DONE, FAILED, BAD_INPUT, UNRELIABLE = 0, 1, 2, 3
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # as in malloc.h
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -24,6 +27,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:
         gc.set_threshold(100_000)  # imports and plots make many objects, and little garbage
         atexit.register(gc.freeze)  # or Python spends a second on them as it exits
+        _reuse_freed_memory()
     if arguments is None and sys.getfilesystemencoding() == "ascii" and not sys.flags.utf8_mode:
         # Under the C locale Python can neither read nor open a name with an accent.
         os.execve(sys.executable, sys.orig_argv, os.environ | {"PYTHONUTF8": "1"})
@@ -51,6 +55,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return FAILED
     finally:
         signal.signal(signal.SIGTERM, previous)
+
+
+def _reuse_freed_memory() -> None:
+    """glibc would hand each large array back, and have new pages zeroed for the next."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, value in ((_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, 2**28)):
+            ctypes.CDLL(None).mallopt(option, value)
 
 
 def _finished(result: "irt_stan.Run") -> int:

@@ -9,7 +9,7 @@ import pandas as pd
 from irt_stan.arrays import Ints, Mask, Rows, first_of_each, numbered
 from irt_stan.data import values
 from irt_stan.data.sheet import Sheet
-from irt_stan.data.summaries import is_named_as_one, summaries
+from irt_stan.data.summaries import could_hold_one, is_named_as_one, summaries
 from irt_stan.data.table import Table, find_column
 from irt_stan.errors import InputError, setting, some_of
 from irt_stan.spec.fit import DataSpec
@@ -59,6 +59,8 @@ def not_data(
     is_summary = np.zeros(len(frame), dtype=bool)
     is_summary[has_no_id] = np.any([is_named_as_one(own) for own in labels], axis=0)
     for side, names in enumerate(sides):
+        if not could_hold_one(frame[names[-1]].cat.categories, value) and len(names) == 1:
+            continue
         is_used = np.isfinite(value) & ~is_summary
         used: Rows = slice(None) if is_used.all() else np.flatnonzero(is_used)
         first, line = numbered(places[side][used])

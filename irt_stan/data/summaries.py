@@ -41,10 +41,16 @@ def is_named_as_one(names: pd.Index) -> Mask:
     return names.str.fullmatch("|".join(f"(?:{each[4:]})" for each in _NAMES.values()), case=False)
 
 
+def could_hold_one(names: pd.Index, value: Floats) -> bool:
+    """Among 0s and 1s, only a name would give one away. NaN is no value."""
+    is_binary = ((value == 0) | (value == 1) | np.isnan(value)).all()
+    return len(names) > 2 and bool(not is_binary or is_named_as_one(names).any())
+
+
 def summaries(line: Ints, across: Ints, value: Floats, names: pd.Index, is_long: bool) -> Summaries:
     """Among the lines, from their cells in the file's order. A sample of those is enough."""
     named = is_named_as_one(names)
-    if len(names) < 3 or not (named.any() or (value != (value > 0)).any()):
+    if not could_hold_one(names, value):
         return Summaries([], [])
     if not len(places := np.flatnonzero(np.bincount(across, minlength=1) > 1)):
         return Summaries([], [])

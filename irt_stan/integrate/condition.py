@@ -27,6 +27,7 @@ _FEWEST_VALUES_FOR_THREADS = 100_000  # on smaller arrays they only queue for th
 _LEAST_THINNING = 3
 _CELLS_PER_THINNING = 200
 _AT_ONCE = 50_000  # draws of persons, which stay in the cache
+_MANY_DRAWS = 50
 _JITTER = 0.5  # in grid steps: just enough to leave no trace of the nodes
 _REFINEMENT = 16
 _STEEPEST_FALL = 12.0  # of the log density, from one node to the next
@@ -166,13 +167,24 @@ def _drawer(
 
     def draw(keys: NDArray[np.uint64], numbers: Ints, part: slice) -> Floats:
         uniform, (low, high) = _uniforms(keys[part], numbers), first[part][[0, -1]]
-        node = np.searchsorted(running[low : high + len(theta)], before[part, None] + uniform[0])
+        node = _places(running[low : high + len(theta)], before[part, None] + uniform[0])
         value = theta.take(node + (low - first[part, None]), mode="clip") + jitter * ndtri(
             uniform[1]
         )
         return np.asarray(mean[part, None] + shrink[part, None] * (value - mean[part, None]))
 
     return draw
+
+
+def _places(rising: Floats, values: Floats) -> Ints:
+    """As `searchsorted`. A row's values lie within a few places, which are quicker to count."""
+    if values.shape[1] < _MANY_DRAWS:
+        return np.searchsorted(rising, values)
+    low, high = np.searchsorted(rising, [values.min(axis=1), values.max(axis=1)])[..., None]
+    passed = np.zeros(values.shape, dtype=np.int16)
+    for step in range((high - low).max()):
+        passed += values > rising.take(low + step, mode="clip")
+    return np.minimum(low + passed, high)
 
 
 def _standard_quantiles(theta: Floats, mass: Floats, probabilities: Sequence[float]) -> Floats:

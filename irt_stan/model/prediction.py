@@ -1,7 +1,7 @@
 """The distribution of every response at one value of the item parameters, given ability."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import copy
 from typing import NamedTuple
 
@@ -67,21 +67,31 @@ class Predictor:
         count: int,
         compute: Callable[[_Chunk], Floats | tuple[Floats, ...]],
         dtype: type = float,
-    ) -> Floats:
+    ) -> list[Floats]:
+        """`compute` gives `count` arrays, or if that is 1 the array itself."""
+
+        def computed(chunk: _Chunk) -> Sequence[Floats] | Floats:
+            found = compute(chunk)
+            return found if count > 1 else [np.asarray(found)]
+
         offset = self._batches[0].start
-        result: Floats = np.empty((count, self._batches[-1].stop - offset), dtype)
+        size = self._batches[-1].stop - offset
+        if len(self._batches) == 1 and len(chunks := self._chunks(self._batches[0])) == 1:
+            each = computed(chunks[0])  # which is then all, and need not be copied
+            return [own if own.shape == (size,) else np.full(size, own) for own in each]
+        result: Floats = np.empty((count, size), dtype)
 
         def fill(number: int) -> None:
             batch = self._batches[number]
             start, stop = batch.start - offset, batch.stop - offset
             for chunk in self._chunks(batch):
                 rows = slice(start, stop) if isinstance(chunk.rows, slice) else start + chunk.rows
-                found = compute(chunk._replace(rows=rows, number=number))
-                for own, values in zip(result, found if count > 1 else [found], strict=True):
+                found = computed(chunk._replace(rows=rows, number=number))
+                for own, values in zip(result, found, strict=True):
                     own[rows] = values
 
         deque(in_threads(fill, range(len(self._batches))), 0)
-        return result
+        return list(result)
 
     def _streams(self, rng: np.random.Generator) -> list[np.random.Generator]:
         """One for each batch, so that the order in which threads run changes nothing."""
@@ -155,8 +165,8 @@ class Predictor:
 
     def simulated_log_densities(
         self, rng: np.random.Generator, count: int, ability: Floats
-    ) -> Floats:
-        """A row for each of `count` sets of responses, in single precision."""
+    ) -> list[Floats]:
+        """Of `count` sets of responses, in as little as single precision."""
         streams = self._streams(rng)
 
         def draw(c: _Chunk) -> Floats:

@@ -10,6 +10,7 @@ from irt_stan.analysis.diagnostics.evidence import Case, Evidence
 from irt_stan.analysis.diagnostics.findings import Diagnosis, Finding
 from irt_stan.analysis.diagnostics.shapes import inflation_advice
 from irt_stan.arrays import Floats
+from irt_stan.model.places import ALL
 
 _CHECK = "boundaries"
 _COLUMNS = ("at_0", "at_1", "clipped", "expected_at_0", "expected_at_1")
@@ -56,7 +57,7 @@ def _audited_responses(evidence: Evidence, share: Floats) -> pd.DataFrame:
 
 
 def _chance_of(value: Floats, case: Case) -> Floats:
-    below, up_to = case.predictor.cdf(value, case.ability)
+    below, up_to = case.predictor.cdf(value, case.ability(ALL))
     return up_to - below
 
 

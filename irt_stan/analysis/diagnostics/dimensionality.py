@@ -77,12 +77,16 @@ def _scores(evidence: Evidence, case: Case, relative: Floats) -> tuple[Floats, F
     centred = traits - traits.mean()
 
     def weighted(rows: slice) -> tuple[Floats, ...]:
-        own, ability = case.of(rows), problem.by_trait.spread(traits, rows)
-        mean, variance = own.predictor.moments(ability)
-        weight = own.predictor.information(own.observed, ability) / by_item.spread(
+        own, ability = case.predictor.of(rows), problem.by_trait.spread(traits, rows)
+        mean, variance = own.moments(ability)
+        weight = own.information(case.observed.take(rows), ability) / by_item.spread(
             relative**2, rows
         )
-        pull = by_item.spread(evidence.sign, rows) * (own.value - mean) * np.sqrt(weight / variance)
+        pull = (
+            by_item.spread(evidence.sign, rows)
+            * (case.value[rows] - mean)
+            * np.sqrt(weight / variance)
+        )
         score[rows], information[rows], x = pull, weight, problem.by_trait.spread(centred, rows)
         return weight, weight * x, weight * x * x, pull, pull * x
 

@@ -103,7 +103,7 @@ def _simulated(evidence: Evidence, case: Case, rng: np.random.Generator) -> Case
     """With new testlet effects, since those drawn have soaked up any skill that was missed."""
     problem, state = evidence.problem, case.state
     effects = rng.normal(0, state.parameters.testlet_sd[problem.effects.testlet])
-    ability = state._replace(effects=effects).ability(problem) if len(effects) else case.ability
+    ability = state._replace(effects=effects).ability(problem)
     made = case.predictor.simulate(rng, ability)
     return case._replace(observed=made, value=case.predictor.on_residual_scale(made.value))
 

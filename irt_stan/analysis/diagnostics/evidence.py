@@ -9,7 +9,7 @@ averages over several draws, so that the seed does not decide it.
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -53,23 +53,17 @@ class Case(NamedTuple):
     """The responses at one value of everything in the model.
 
     Attributes:
+        ability: behind the responses of a batch, or of all.
         observed: with each censored one drawn from beyond its bound.
         value: those on their residual scale.
     """
 
     state: State
     predictor: Predictor
-    ability: Floats
+    ability: Callable[[slice], Floats]
     observed: Observed
     value: Floats
     expected: Expectation
-
-    def of(self, batch: slice) -> "Case":
-        expected = Expectation(*(own[batch] for own in self.expected))
-        predictor, observed = self.predictor.of(batch), self.observed.take(batch)
-        return Case(
-            self.state, predictor, self.ability[batch], observed, self.value[batch], expected
-        )
 
 
 @dataclass(frozen=True)
@@ -96,7 +90,7 @@ class Evidence:
         """The draws with responses made from them: the same ones at every call."""
         rng = self.rng("simulations")
         for case in self.in_turn():
-            made = case.predictor.simulate(rng, case.ability)
+            made = case.predictor.simulate(rng, case.ability(ALL))
             yield case._replace(observed=made, value=case.predictor.on_residual_scale(made.value))
 
     def until_clear[Found](
@@ -173,7 +167,13 @@ def evidence_at(
             pit = below + rng.random(len(ability)) * (up_to - below)
         value = predictor.on_residual_scale(observed.value)
         expected = Expectation(*predictor.moments(ability), pit)
-        return Case(state, predictor, ability, observed, value, expected)
+        # Without effects it is quick to make again, and as large as the responses to keep.
+        again = (
+            ability.__getitem__
+            if len(state.effects)
+            else partial(problem.by_trait.spread, state.traits)
+        )
+        return Case(state, predictor, again, observed, value, expected)
 
     cases = [case(state, problem.observed) for state in draws]
     return Evidence(problem, settings, seed, case(estimates, cases[0].observed), cases, reliability)

@@ -15,6 +15,7 @@ from irt_stan.analysis.diagnostics.evidence import Case, Evidence
 from irt_stan.analysis.diagnostics.findings import Diagnosis, Finding, surprise
 from irt_stan.analysis.diagnostics.q3 import Pairs, q3_figures, q3_tables
 from irt_stan.arrays import Floats, Ints, Mask
+from irt_stan.model.places import ALL
 from irt_stan.words import counted
 
 _CHECK = "local independence"
@@ -103,7 +104,7 @@ def local_independence(evidence: Evidence, testlet: Ints) -> Diagnosis:
 def _weights(evidence: Evidence, pairs: Pairs) -> Floats:
     """What each pair adds to the design effect for each unit of its correlation."""
     by_item, case, columns = evidence.problem.by_item, evidence.estimates, pairs.wide.columns
-    total = by_item.total(case.predictor.information(case.observed, case.ability))
+    total = by_item.total(case.predictor.information(case.observed, case.ability(ALL)))
     each = total / by_item.count
     weight = 2 * pairs.shared * np.sqrt(each[pairs.first] * each[pairs.second])
     return weight / total[columns].sum() * pairs.wide.n_eligible / len(columns)

@@ -1,6 +1,7 @@
 """Persons, items and raters whose responses are far more or less likely than they should be."""
 
 import operator
+from collections.abc import Iterator
 from functools import reduce
 
 import numpy as np
@@ -86,15 +87,18 @@ def _unlikeliness(evidence: Evidence, case: Case, groups: list[Places]) -> list[
     firsts = [rows.start for rows in problem.batches]
     streams = dict(zip(firsts, evidence.rng("misfit").spawn(len(firsts)), strict=True))
 
-    def losses(rows: slice) -> list[Floats]:
+    def losses(rows: slice) -> Iterator[Floats]:
         """Those of each set of responses less their mean, and their variance and third moment."""
-        own = case.of(rows)
-        made = own.predictor.simulated_log_densities(streams[rows.start], count - 1, own.ability)
-        seen = own.predictor.log_density(own.observed, own.ability)
-        each = np.vstack([seen.clip(min=-_LARGEST_LOSS), made], dtype=np.float32)
-        np.subtract(each.mean(axis=0), each, out=each)
-        square = each * each
-        return [*each, square.mean(axis=0), np.einsum("ij,ij->j", square, each) / count]
+        predictor, ability = case.predictor.of(rows), case.ability(rows)
+        made = predictor.simulated_log_densities(streams[rows.start], count - 1, ability)
+        seen = predictor.log_density(case.observed.take(rows), ability)
+        each = [seen.clip(min=-_LARGEST_LOSS).astype(np.float32), *made]
+        mean, powers = sum(each) / np.float32(count), np.zeros((2, len(seen)), dtype=np.float32)
+        for log_density in each:
+            yield (loss := mean - log_density)
+            powers[0] += (square := loss * loss)
+            powers[1] += square * loss
+        yield from powers / count
 
     scores = []
     for totals in problem.totals(losses, *groups):

@@ -88,9 +88,7 @@ def _as_normal(case: Case, ability: Floats, rows: slice) -> _Sums:
 def ability_from_other_items(problem: Problem, case: Case) -> Floats:
     """For each response, its person's ability estimated without it, within any factor."""
     by_trait, drawn = problem.by_trait, case.state.parameters
-    ability = (
-        case.ability.__getitem__ if problem.latent.factors else refitted_ability(problem, case)
-    )
+    ability = case.ability if problem.latent.factors else refitted_ability(problem, case)
     prior = _theta_precision(problem, drawn).repeat(len(problem.latent.traits))
     to_mean = prior * drawn.prior_mean(problem.sample).ravel()
     of_all = problem.totals(lambda rows: _as_normal(case, ability(rows), rows), by_trait)[0]

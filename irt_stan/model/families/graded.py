@@ -4,6 +4,7 @@ An item's parameters are the *widths* of its inner categories, from one threshol
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import logit
@@ -50,7 +51,7 @@ class Graded(Polytomous):
         """Along the last axis, between the scores that are possible."""
         return widths[..., : len(self.scores) - 2] @ self._weights
 
-    @property
+    @cached_property
     def _weights(self) -> Floats:
         """Of each width in each threshold."""
         rising = np.triu(np.ones((len(self.scores) - 2, len(self.scores) - 1)), 1)
