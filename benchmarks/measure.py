@@ -3,6 +3,7 @@
 import contextlib
 import json
 import resource
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -63,6 +64,7 @@ def measure(command: Sequence[str | Path]) -> Measured:
 
 
 def measure_run(folder: Path) -> Measured:
+    shutil.rmtree(folder / "out", ignore_errors=True)
     return measure([COMMAND, "run", folder, "--force"])
 
 

@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 from irt_stan import arrays
+from irt_stan.integrate.packed import Packed, packed
 
 COLUMNS = {
     "scores": lambda rng: 1.0 * rng.integers(3, size=400),
@@ -39,3 +41,13 @@ def test_equal_bins_follow_a_stable_sort_within_each_group(offset, monkeypatch):
         expected[rows] = n_bins[:number].sum() + np.arange(len(rows)) * count // len(rows)
     assert_array_equal(arrays.equal_bins(values, n_bins, group), expected)
     assert_array_equal(arrays.equal_bins(np.ones(6), np.array([3])), [0, 0, 1, 1, 2, 2])
+
+
+@pytest.mark.parametrize(("top", "is_packed"), [(1, True), (4, True), (1.5, False), (5000, False)])
+def test_a_packed_table_has_the_same_products(top, is_packed):
+    rng = np.random.default_rng(1)
+    table = np.minimum(rng.integers(np.ceil(top) + 1, size=(9000, 53)), float(top))
+    found, right, left = packed(sparse.csr_array(table)), rng.normal(size=53), rng.normal(size=9000)
+    assert isinstance(found, Packed) == is_packed
+    assert_allclose(found @ right, table @ right, atol=1e-9)
+    assert_allclose(left @ found, left @ table, atol=1e-9)

@@ -208,10 +208,13 @@ def _melted(sheet: Sheet, ids: list[str], columns: list[str], spec: DataSpec, no
         )
     row = np.arange(len(given), dtype=np.int32).repeat(given.sum(axis=1))
     column = np.broadcast_to(np.arange(len(chosen), dtype=np.int32), given.shape)[given]
-    texts, cells = numbered(sheet.codes.take(chosen, axis=1)[given])
+    cells = sheet.codes.take(chosen, axis=1)[given]
+    is_used = np.zeros(len(sheet.texts), dtype=bool)  # most of the texts may be ids
+    is_used[cells] = True
+    cells = (np.cumsum(is_used) - 1).astype(np.min_scalar_type(-is_used.sum()))[cells]
     made = {
         spread: pd.Categorical.from_codes(column, pd.Index(columns, dtype="str")),
-        spec.response: pd.Categorical.from_codes(cells, sheet.texts[texts]),
+        spec.response: pd.Categorical.from_codes(cells, sheet.texts[is_used]),
     }
     long = Table(sheet.source, others.take(row).assign(**made), sheet.notes)
     long, stray = not_data(long, ids, [spread], spec.response, spec, [row, column])

@@ -21,6 +21,7 @@ from irt_stan.arrays import (
     projections,
     starts,
 )
+from irt_stan.integrate.packed import Packed, packed
 from irt_stan.integrate.tables import Table, as_one, tabulate
 from irt_stan.model.families.likelihood import Term
 from irt_stan.model.parameters import ItemValues
@@ -103,6 +104,10 @@ class Section:
     @property
     def linear(self) -> sparse.csr_array:
         return self._split[0]
+
+    @cached_property
+    def linear_for_vectors(self) -> Packed | sparse.csr_array:
+        return packed(self.linear)
 
     @property
     def is_all_linear(self) -> bool:

@@ -38,7 +38,7 @@ def weighted_sums(items: Items, cells: Cells, at: Parameters) -> Floats:
     """Of each pattern."""
     section = cells.sections[0]
     gains = section.table(np.ones(1), items.values(at.items), at.severities)[section.is_linear, 0]
-    return (section.linear @ gains)[cells.patterns.indices]
+    return (section.linear_for_vectors @ gains)[cells.patterns.indices]
 
 
 class Knots:
@@ -98,7 +98,9 @@ class Knots:
             return (of_stratum[self._stratum_of_knot] == np.arange(count)[:, None]) @ mass
 
         counts = section.forms.T @ by(self._form, section.forms.shape[0])
-        counts[section.is_linear, self._far] += by_cell @ section.linear / theta[self._far]
+        counts[section.is_linear, self._far] += (
+            by_cell @ section.linear_for_vectors / theta[self._far]
+        )
         by_population = by(self._population, len(cells.populations.group))
         return Expected(float(cells.weight @ self.log_lik), {0: counts}, by_population)
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow import csv
 
 from irt_stan.errors import InputError
 
@@ -39,7 +40,7 @@ def _number_types(table: pd.DataFrame) -> dict[str, str]:
 
 def read_table(path: Path, types: dict[str, str]) -> pd.DataFrame:
     try:
-        text = pd.read_csv(path, dtype="str", na_filter=False, encoding="utf-8-sig")
+        text = _cells(path.read_bytes())
         table = dict(_with_text_changed(text, types, _GUARDED, "").items())
         for name, kind in types.items():
             table[name] = _as_numbers(table[name], kind)
@@ -48,6 +49,17 @@ def read_table(path: Path, types: dict[str, str]) -> pd.DataFrame:
             f"{path} is missing or has been changed ({error}). Run again with --force."
         ) from None
     return pd.DataFrame(table, copy=False)
+
+
+def _cells(content: bytes) -> pd.DataFrame:
+    """All as text. Arrow's reader is several times as fast as pandas' own."""
+    how = {
+        "read_options": csv.ReadOptions(use_threads=False),
+        "parse_options": csv.ParseOptions(newlines_in_values=True),
+    }
+    names = csv.open_csv(pa.BufferReader(content), **how).schema.names
+    as_text = csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string()))
+    return csv.read_csv(pa.BufferReader(content), **how, convert_options=as_text).to_pandas()
 
 
 def _as_numbers(text: pd.Series, kind: str) -> pd.Series:

@@ -18,7 +18,6 @@ from irt_stan.threads import in_threads
 _MOST_EIGENVALUES = 10
 _FEWEST_COLUMNS = 4
 _AT_ONCE = 1_000_000  # responses
-_FEWEST_SIMULATIONS = 3
 _SURE_TO = 0.01  # of a floor
 
 
@@ -69,7 +68,7 @@ def eigenvalue_tables(evidence: Evidence) -> dict[str, pd.DataFrame]:
     }
     table = pd.DataFrame({"eigenvalue": correlations.eigenvalues(residual)})
     for name, each in floors.items():
-        values = np.array(evidence.until_clear(each, is_clear, _FEWEST_SIMULATIONS))
+        values = np.array(evidence.until_clear(each, is_clear))
         # A prediction bound is exceeded at just the stated rate, however few the simulations.
         reach = stdtrit(len(values) - 1, settings.floor_percentile / 100)
         spread = values.std(axis=0, ddof=1) * np.sqrt(1 + 1 / len(values))

@@ -25,7 +25,8 @@ from irt_stan.spec.fit import DiagnosticsSpec
 
 # The more responses, the less one draw differs from the next. Testlet effects are dear to draw.
 _MOST_DRAWS, _RESPONSES_IN_ALL, _COST_OF_EFFECTS = 20, 600_000, 4
-_DEAR_ABOVE, FEW_SIMULATIONS = 50_000, 5
+_DEAR_ABOVE, _FEWEST_SIMULATIONS = 50_000, 3
+FEW_SIMULATIONS = 5  # with fewer, an answer has to be clearer still
 
 
 class Expectation(NamedTuple):
@@ -97,14 +98,13 @@ class Evidence:
         self,
         figures: Iterable[Found],
         is_clear: Callable[[list[Found]], bool],
-        fewest: int = FEW_SIMULATIONS,
     ) -> list[Found]:
         """Those of all the simulations or, where each is dear, of as many as it takes."""
         found: list[Found] = []
         for each in figures:
             found.append(each)
             is_dear = len(self.problem.item) >= _DEAR_ABOVE
-            if is_dear and len(found) >= fewest and is_clear(found):
+            if is_dear and len(found) >= _FEWEST_SIMULATIONS and is_clear(found):
                 break
         return found
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from irt_stan.analysis.diagnostics.evidence import Case, Evidence
+from irt_stan.analysis.diagnostics.evidence import FEW_SIMULATIONS, Case, Evidence
 from irt_stan.analysis.diagnostics.findings import Diagnosis, Finding, surprise
 from irt_stan.analysis.diagnostics.q3 import Pairs, q3_figures, q3_tables
 from irt_stan.arrays import Floats, Ints, Mask
@@ -64,11 +64,13 @@ def local_independence(evidence: Evidence, testlet: Ints) -> Diagnosis:
 
     def is_clear(so_far: list[dict[str, float]]) -> bool:
         """Each excess is negligible, or so far beyond chance that a rough SD will do."""
-        usual = pd.DataFrame(so_far)
+        usual = pd.DataFrame(so_far)[["of_testlets", "of_pairs"]]
+        if len(so_far) < FEW_SIMULATIONS:
+            return bool((found[usual.columns] - usual.min() < _NEGLIGIBLE / 2).all())
         return all(
             found[name] - usual[name].mean() < _NEGLIGIBLE
             or surprise(found[name], usual[name].to_numpy()) > 3 * settings.surprise
-            for name in ("of_testlets", "of_pairs")
+            for name in usual.columns
         )
 
     by_simulation = evidence.until_clear(map(figures, made), is_clear)

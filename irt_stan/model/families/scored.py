@@ -67,9 +67,12 @@ class Scored(Likelihood):
     ) -> Floats:
         log_chances = self.log_chances(eta, item).astype(np.float32).clip(min=_LEAST_LOG)
         up_to, rises = np.exp(log_chances[:-1]).cumsum(axis=0), np.diff(log_chances, axis=0)
+        up_to = (np.fmin(up_to, 1 - 2.0**-24) * 2.0**32).astype(np.uint32)
         found = np.empty((count, len(eta)), dtype=np.float32)
         for own in found:
-            uniform, own[:] = rng.random(len(eta), dtype=np.float32), log_chances[0]
+            # The generator's own bits take a third of the time of its floats.
+            bits = rng.bit_generator.random_raw(1 + len(eta) // 2)
+            uniform, own[:] = bits.view(np.uint32)[: len(eta)], log_chances[0]
             for bound, rise in zip(up_to, rises, strict=True):
                 own += (uniform >= bound) * rise
         return found
