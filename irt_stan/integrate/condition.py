@@ -31,6 +31,7 @@ _MANY_DRAWS = 50
 _JITTER = 0.5  # in grid steps: just enough to leave no trace of the nodes
 _REFINEMENT = 16
 _STEEPEST_FALL = 12.0  # of the log density, from one node to the next
+_NO_MASS, _MARGIN = 1e-14, 4  # in nodes, over which the spline forgets its end
 _PATTERNS_PER_CHUNK = 1000
 
 
@@ -188,33 +189,38 @@ def _places(rising: Floats, values: Floats) -> Ints:
 
 
 def _standard_quantiles(theta: Floats, mass: Floats, probabilities: Sequence[float]) -> Floats:
-    """Of each row's distribution, in SDs from its mean. The log density is interpolated."""
+    """Of each row's distribution, in SDs from its mean. Like rows go together, on few nodes."""
+
+    def of(rows: Ints) -> Floats:
+        held = np.flatnonzero(~((own := mass[rows]) < _NO_MASS).all(axis=0))
+        nodes = slice(max(held[0] - _MARGIN, 0), held[-1] + 1 + _MARGIN)
+        return _interpolated_quantiles(theta[nodes], own[:, nodes], probabilities)
+
+    order = np.argsort(mass @ theta, stable=True)
+    parts = np.array_split(order, 1 + len(mass) // _PATTERNS_PER_CHUNK)
+    return np.hstack([*in_threads(of, parts)])[:, np.argsort(order)]
+
+
+def _interpolated_quantiles(theta: Floats, mass: Floats, probabilities: Sequence[float]) -> Floats:
+    """With the log density as a spline."""
     fine = np.linspace(theta[0], theta[-1], _REFINEMENT * (len(theta) - 1) + 1)
-    width = fine[1] - fine[0]
-
-    def of(part: Floats) -> Floats:
-        result, log_mass = (
-            np.empty((len(probabilities), len(part))),
-            np.log(np.maximum(part, 1e-300)),
-        )
-        # Far down a steep flank, averaging over a small effect can leave a node or two with no
-        # mass, and a spline would ring around the hole. One node is filled from its
-        # neighbours, and a wider hole by limiting how fast the density may fall.
-        between = (log_mass[:, 2:] + log_mass[:, :-2]) / 2
-        log_mass[:, 1:-1] = np.maximum(log_mass[:, 1:-1], between - 1)
-        for side in (log_mass, log_mass[:, ::-1]):
-            for node in range(1, len(theta)):
-                side[:, node] = np.maximum(side[:, node], side[:, node - 1] - _STEEPEST_FALL)
-        density = np.exp(CubicSpline(theta, log_mass, axis=1)(fine))
-        density /= density.sum(axis=1, keepdims=True)
-        mean = density @ fine
-        sd = np.sqrt(density @ fine**2 - mean**2)
-        below = np.cumsum(density, axis=1)
-        for n, probability in enumerate(probabilities):
-            at = np.arange(len(below)), (below < probability).sum(axis=1)
-            quantile = fine[at[1]] + width * (0.5 - (below[at] - probability) / density[at])
-            result[n] = (quantile - mean) / sd
-        return result
-
-    parts = np.array_split(mass, 1 + len(mass) // _PATTERNS_PER_CHUNK)
-    return np.hstack([*in_threads(of, parts)])
+    width, result = fine[1] - fine[0], np.empty((len(probabilities), len(mass)))
+    log_mass = np.log(np.maximum(mass, 1e-300))
+    # Far down a steep flank, averaging over a small effect can leave a node or two with no mass,
+    # and a spline would ring around the hole. One node is filled from its neighbours, and a wider
+    # hole by limiting how fast the density may fall.
+    between = (log_mass[:, 2:] + log_mass[:, :-2]) / 2
+    log_mass[:, 1:-1] = np.maximum(log_mass[:, 1:-1], between - 1)
+    for side in (log_mass, log_mass[:, ::-1]):
+        for node in range(1, len(theta)):
+            side[:, node] = np.maximum(side[:, node], side[:, node - 1] - _STEEPEST_FALL)
+    density = np.exp(CubicSpline(theta, log_mass, axis=1)(fine))
+    density /= density.sum(axis=1, keepdims=True)
+    mean = density @ fine
+    sd = np.sqrt(density @ fine**2 - mean**2)
+    below = np.cumsum(density, axis=1)
+    for n, probability in enumerate(probabilities):
+        at = np.arange(len(below)), (below < probability).sum(axis=1)
+        quantile = fine[at[1]] + width * (0.5 - (below[at] - probability) / density[at])
+        result[n] = (quantile - mean) / sd
+    return result

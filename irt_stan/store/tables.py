@@ -1,5 +1,7 @@
 """Tables as CSV files that are safe to open in a spreadsheet and that load as they were saved."""
 
+import csv
+import io
 import re
 from pathlib import Path
 
@@ -7,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv
+from pyarrow import csv as arrow_csv
 
 from irt_stan.errors import InputError
 
@@ -25,11 +27,19 @@ def write_table(path: Path, table: pd.DataFrame) -> dict[str, str]:
 
 def as_csv(table: pd.DataFrame) -> str:
     guarded = _with_text_changed(table, _number_types(table), _FORMULA, "'")
-    for at, (_, column) in enumerate(table.items()):
-        if column.dtype == "float64":  # several times as fast as `float_format`
-            texts = ("%.7g " * len(column) % tuple(column.tolist())).replace("nan", "")
-            guarded.isetitem(at, np.array(texts.split(" ")[:-1], dtype=object))
-    return guarded.to_csv(index=False, float_format="%.7g", lineterminator="\n")
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(guarded.columns)
+    writer.writerows(zip(*(_as_cells(column) for _, column in guarded.items()), strict=True))
+    return text.getvalue()
+
+
+def _as_cells(column: pd.Series) -> list[object]:
+    """A column at a time, since pandas formats each number apart."""
+    if column.dtype.kind != "f":
+        return column.to_numpy(object, na_value="").tolist()
+    numbers = column.to_numpy(float, na_value=np.nan).tolist()
+    return [*("%.7g " * len(numbers) % tuple(numbers)).replace("nan", "").split(" ")[:-1]]
 
 
 def _number_types(table: pd.DataFrame) -> dict[str, str]:
@@ -54,12 +64,12 @@ def read_table(path: Path, types: dict[str, str]) -> pd.DataFrame:
 def _cells(content: bytes) -> pd.DataFrame:
     """All as text. Arrow's reader is several times as fast as pandas' own."""
     how = {
-        "read_options": csv.ReadOptions(use_threads=False),
-        "parse_options": csv.ParseOptions(newlines_in_values=True),
+        "read_options": arrow_csv.ReadOptions(use_threads=False),
+        "parse_options": arrow_csv.ParseOptions(newlines_in_values=True),
     }
-    names = csv.open_csv(pa.BufferReader(content), **how).schema.names
-    as_text = csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string()))
-    return csv.read_csv(pa.BufferReader(content), **how, convert_options=as_text).to_pandas()
+    names = arrow_csv.open_csv(pa.BufferReader(content), **how).schema.names
+    as_text = arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string()))
+    return arrow_csv.read_csv(pa.BufferReader(content), **how, convert_options=as_text).to_pandas()
 
 
 def _as_numbers(text: pd.Series, kind: str) -> pd.Series:
