@@ -5,13 +5,13 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from functools import cache
 
 import psutil
 from threadpoolctl import ThreadpoolController
 
 _WORKER, _MOST_THREADS = "irt_stan worker", 8
-_MOST_VALUES_IN_HAND = 3_000_000
 
 
 def cores() -> int:
@@ -29,21 +29,19 @@ def _libraries() -> ThreadpoolController:
 
 
 def in_threads[Task, Result](
-    work: Callable[[Task], Result], tasks: Iterable[Task], values_each: int = 1
+    work: Callable[[Task], Result], tasks: Iterable[Task]
 ) -> Iterator[Result]:
-    """As `map`. Tasks are made in this thread, in order, and only as threads come free.
-
-    `values_each` is the size of a task's arrays. Large ones get fewer threads, to spare memory.
-    """
-    most = len(tasks) if isinstance(tasks, Sized) else _MOST_THREADS
-    count = min(cores(), most, _MOST_THREADS, _MOST_VALUES_IN_HAND // values_each)
+    """As `map`. Tasks are made in this thread, in order, and only as threads come free."""
+    most = min(len(tasks), _MOST_THREADS) if isinstance(tasks, Sized) else _MOST_THREADS
+    count = min(cores(), most) if most > 1 else 1
     if count <= 1 or threading.current_thread().name.startswith(_WORKER):
         yield from map(work, tasks)
         return
     waiting: deque[Future[Result]] = deque()
     with _libraries().limit(limits=1), ThreadPoolExecutor(count, _WORKER) as pool:
         for task in tasks:
-            waiting.append(pool.submit(work, task))
+            # In the caller's context, where NumPy keeps which errors to ignore.
+            waiting.append(pool.submit(copy_context().run, work, task))
             if len(waiting) > count:
                 yield waiting.popleft().result()
         yield from (each.result() for each in waiting)

@@ -5,7 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from irt_stan import arrays
+from irt_stan import distinct
+from irt_stan.analysis import bins
 from irt_stan.integrate.packed import Packed, packed
 
 COLUMNS = {
@@ -20,18 +21,18 @@ COLUMNS = {
 
 @pytest.mark.parametrize("first", COLUMNS)
 def test_distinct_cases_are_numpys_unique_rows(first, monkeypatch):
-    monkeypatch.setattr(arrays, "_AT_ONCE", 7)
+    monkeypatch.setattr(distinct, "_AT_ONCE", 7)
     rng = np.random.default_rng(1)
     for others in ([], *([name] for name in COLUMNS), list(COLUMNS)):
         columns = [COLUMNS[name](rng) for name in (first, *others)]
         expected = np.unique(np.column_stack(columns), True, True, axis=0)[1:]
-        for found, own in zip(arrays.distinct_cases(*columns), expected, strict=True):
+        for found, own in zip(distinct.distinct_cases(*columns), expected, strict=True):
             assert_array_equal(found, own)
 
 
 @pytest.mark.parametrize("offset", [0, -1e9])
 def test_equal_bins_follow_a_stable_sort_within_each_group(offset, monkeypatch):
-    monkeypatch.setattr(arrays, "_AT_ONCE", 70)
+    monkeypatch.setattr(bins, "_AT_ONCE", 70)
     rng = np.random.default_rng(1)
     values, group = offset + rng.normal(size=999).round(1), rng.integers(40, size=999)
     n_bins, expected = rng.integers(1, 12, 40), np.empty(999)
@@ -39,8 +40,8 @@ def test_equal_bins_follow_a_stable_sort_within_each_group(offset, monkeypatch):
         rows = np.flatnonzero(group == number)
         rows = rows[np.argsort(values[rows], stable=True)]
         expected[rows] = n_bins[:number].sum() + np.arange(len(rows)) * count // len(rows)
-    assert_array_equal(arrays.equal_bins(values, n_bins, group), expected)
-    assert_array_equal(arrays.equal_bins(np.ones(6), np.array([3])), [0, 0, 1, 1, 2, 2])
+    assert_array_equal(bins.equal_bins(values, n_bins, group), expected)
+    assert_array_equal(bins.equal_bins(np.ones(6), np.array([3])), [0, 0, 1, 1, 2, 2])
 
 
 @pytest.mark.parametrize(("top", "is_packed"), [(1, True), (4, True), (1.5, False), (5000, False)])

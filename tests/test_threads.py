@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from irt_stan import threads
@@ -18,3 +19,9 @@ def test_an_error_in_a_task_reaches_the_caller(monkeypatch):
     monkeypatch.setattr(threads, "cores", lambda: 2)
     with pytest.raises(ZeroDivisionError):
         list(threads.in_threads(lambda n: 1 / n, [2, 1, 0, 3]))
+
+
+def test_tasks_ignore_the_numerical_errors_that_the_caller_does(monkeypatch):
+    monkeypatch.setattr(threads, "cores", lambda: 2)
+    with np.errstate(divide="ignore"):
+        assert {*threads.in_threads(lambda _: np.geterr()["divide"], range(4))} == {"ignore"}

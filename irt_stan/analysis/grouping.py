@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from irt_stan.arrays import Floats, Ints, numbered
+from irt_stan.arrays import Floats, Ints
 from irt_stan.data.connectivity import Connectivity
 from irt_stan.data.responses import Responses
 from irt_stan.data.table import find_column
 from irt_stan.data.values import absent
+from irt_stan.distinct import numbered
 from irt_stan.errors import InputError, IrtStanError, setting
 from irt_stan.estimation.convergence.maximum import Maximum
 from irt_stan.estimation.maximum import maximise

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from irt_stan.arrays import first_of_each, numbered
 from irt_stan.data.table import Table, find_column
+from irt_stan.distinct import first_of_each, numbered
 from irt_stan.errors import InputError, some_of
 
 

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from irt_stan.arrays import Ints, distinct_rows, incidence
+from irt_stan.arrays import Ints, incidence
 from irt_stan.data.responses import Responses
+from irt_stan.distinct import distinct_rows
 
 _BATCH = 64
 _MOST_WORK = 2e9  # multiplications spent on looking for the lightest link

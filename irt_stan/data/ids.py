@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from irt_stan.arrays import distinct_cases
 from irt_stan.data.table import Table
+from irt_stan.distinct import distinct_cases
 from irt_stan.errors import InputError, some_of
 
 _DIGITS = re.compile(r"([0-9]+)")

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from irt_stan import limits
-from irt_stan.arrays import Mask, numbered
+from irt_stan.arrays import Mask
 from irt_stan.data import values
 from irt_stan.data.keys import as_options
 from irt_stan.data.several import read_responses_sheet
@@ -24,6 +24,7 @@ from irt_stan.data.table import (
     has_row_names,
     require_column,
 )
+from irt_stan.distinct import numbered
 from irt_stan.errors import InputError, some_of, suggestion
 from irt_stan.spec.fit import DataSpec
 

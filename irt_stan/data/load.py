@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from irt_stan import limits
-from irt_stan.arrays import Floats, Mask, distinct_cases, is_rising
+from irt_stan.arrays import Floats, Mask, is_rising
 from irt_stan.data import advice, attributes, values
 from irt_stan.data.filters import apply_filters, drop_duplicates, drop_sparse
 from irt_stan.data.ids import natural_key, near_twins
@@ -18,6 +18,7 @@ from irt_stan.data.ledger import Ledger
 from irt_stan.data.responses import Responses
 from irt_stan.data.sides import Side, column_of_any_table, read_side, read_side_table
 from irt_stan.data.table import Table, find_column
+from irt_stan.distinct import distinct_cases
 from irt_stan.errors import InputError
 from irt_stan.spec.fit import DataSpec
 

@@ -6,11 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from irt_stan.arrays import Ints, Mask, Rows, first_of_each, numbered
+from irt_stan.arrays import Ints, Mask, Rows
 from irt_stan.data import values
 from irt_stan.data.sheet import Sheet
 from irt_stan.data.summaries import could_hold_one, is_named_as_one, summaries
 from irt_stan.data.table import Table, find_column
+from irt_stan.distinct import first_of_each, numbered
 from irt_stan.errors import InputError, setting, some_of
 from irt_stan.spec.fit import DataSpec
 

@@ -9,17 +9,13 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from irt_stan.arrays import (
-    Floats,
-    Ints,
-    Mask,
+from irt_stan.arrays import Floats, Ints, Mask, incidence, starts
+from irt_stan.distinct import (
     distinct_cases,
     distinct_rows,
     distinct_signatures,
-    incidence,
     numbered,
     projections,
-    starts,
 )
 from irt_stan.integrate.packed import Packed, packed
 from irt_stan.integrate.tables import Table, as_one, tabulate

@@ -12,7 +12,8 @@ import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
-from irt_stan.arrays import Floats, Ints, numbered, starts, sum_by
+from irt_stan.arrays import Floats, Ints, starts, sum_by
+from irt_stan.distinct import numbered
 from irt_stan.integrate.cells import Cells, Section
 from irt_stan.integrate.quadrature import NARROWEST, TINY, Expected, Grid, Quadrature, exponentiate
 from irt_stan.integrate.weighted_sums import Knots, has_weighted_sums

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from irt_stan.arrays import Floats, Ints, Mask, distinct_cases, numbered, starts
+from irt_stan.arrays import Floats, Ints, Mask, starts
+from irt_stan.distinct import distinct_cases, numbered
 from irt_stan.model.families.likelihood import Likelihood, Observed, Term
 from irt_stan.model.parameters import ItemValues
 

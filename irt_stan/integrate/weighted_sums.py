@@ -10,7 +10,8 @@ from functools import cached_property
 
 import numpy as np
 
-from irt_stan.arrays import Floats, Ints, numbered, sum_by
+from irt_stan.arrays import Floats, Ints, sum_by
+from irt_stan.distinct import numbered
 from irt_stan.integrate.cells import Cells
 from irt_stan.integrate.quadrature import Expected, Quadrature, exponentiate
 from irt_stan.model.items import Items
@@ -28,7 +29,7 @@ _VALUES_AT_ONCE = 200_000
 def has_weighted_sums(cells: Cells) -> bool:
     """And patterns enough to gain by them."""
     section, *testlets = cells.sections
-    if testlets or not section.is_all_linear:
+    if testlets or not section.is_all_linear or cells.patterns.nnz < len(cells.weight):
         return False
     strata = section.forms.shape[0] * len(cells.populations.group)
     return len(cells.weight) >= strata * max(_FEWEST_PATTERNS, 2 * section.linear.shape[1])

@@ -6,8 +6,9 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from irt_stan.arrays import Floats, Ints, Mask, Rows, numbered
+from irt_stan.arrays import Floats, Ints, Mask, Rows
 from irt_stan.data.responses import Responses
+from irt_stan.distinct import numbered
 from irt_stan.errors import InputError
 from irt_stan.model.anchors import (
     Anchors,

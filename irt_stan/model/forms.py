@@ -5,7 +5,8 @@ from itertools import combinations
 import numpy as np
 from scipy import sparse
 
-from irt_stan.arrays import Floats, Ints, Mask, distinct_rows
+from irt_stan.arrays import Floats, Ints, Mask
+from irt_stan.distinct import distinct_rows
 from irt_stan.spec.fit import GroupingSpec
 
 BY_FORM = "set of items"  # as a `group`, in place of a column

@@ -1,6 +1,5 @@
 """The distribution of every response at one value of the item parameters, given ability."""
 
-from collections import deque
 from collections.abc import Callable, Sequence
 from copy import copy
 from typing import NamedTuple
@@ -90,7 +89,7 @@ class Predictor:
                 for own, values in zip(result, found, strict=True):
                     own[rows] = values
 
-        deque(in_threads(fill, range(len(self._batches))), 0)
+        list(in_threads(fill, range(len(self._batches))))
         return list(result)
 
     def _streams(self, rng: np.random.Generator) -> list[np.random.Generator]:

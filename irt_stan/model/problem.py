@@ -1,6 +1,5 @@
 """The one description of a model and its data that both engines take."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from irt_stan.arrays import Floats, Ints, Mask, Rows, distinct_cases
+from irt_stan.arrays import Floats, Ints, Mask, Rows
+from irt_stan.distinct import distinct_cases
 from irt_stan.model.families.likelihood import Likelihood, Observed, extremes
 from irt_stan.model.items import Items
 from irt_stan.model.latent import Latent
@@ -225,7 +225,7 @@ class Problem:
     def joined(self, measure: Callable[[slice], Floats], dtype: type = float) -> Floats:
         """What `measure` makes of each batch, end to end."""
         found: Floats = np.empty(len(self.item), dtype)
-        deque(in_threads(lambda rows: np.copyto(found[rows], measure(rows)), self.batches), 0)
+        list(in_threads(lambda rows: np.copyto(found[rows], measure(rows)), self.batches))
         return found
 
     @cached_property

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from irt_stan.arrays import Floats, Ints, Mask, distinct_cases
+from irt_stan.arrays import Floats, Ints, Mask
 from irt_stan.data.responses import Responses
 from irt_stan.data.values import matches
+from irt_stan.distinct import distinct_cases
 from irt_stan.errors import InputError, PersonsError, setting, some_of
 from irt_stan.model.advice import HIGHEST_UNDECLARED_SCORE, MOST_UNUSED_SCORES, Misfits
 from irt_stan.model.families import family_named, has_categories

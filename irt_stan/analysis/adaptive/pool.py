@@ -9,7 +9,8 @@ import numpy as np
 from scipy.special import logsumexp, ndtr
 
 from irt_stan.analysis.information.instrument import traits_of
-from irt_stan.arrays import Floats, Ints, distinct_cases
+from irt_stan.arrays import Floats, Ints
+from irt_stan.distinct import distinct_cases
 from irt_stan.errors import InputError
 from irt_stan.model.bank import Bank
 from irt_stan.model.blocks import spaced_draws

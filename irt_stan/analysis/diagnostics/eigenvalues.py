@@ -1,6 +1,5 @@
 """The eigenvalues and first contrast of the residual correlations of a single-trait fit."""
 
-from collections import deque
 from itertools import batched
 
 import numpy as np
@@ -116,5 +115,5 @@ def _permuted(members: list[Rows], residual: Floats, rng: np.random.Generator) -
         for rows in task[0]:
             permuted[rows] = task[1].permutation(residual[rows])
 
-    deque(in_threads(permute, zip(parts, rng.spawn(len(parts)), strict=True)), 0)
+    list(in_threads(permute, zip(parts, rng.spawn(len(parts)), strict=True)))
     return permuted

@@ -6,10 +6,11 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from irt_stan.analysis.bins import equal_bins
 from irt_stan.analysis.diagnostics.evidence import Case, Evidence, Expectation, Panel
 from irt_stan.analysis.diagnostics.findings import Diagnosis
 from irt_stan.analysis.diagnostics.shapes import read_shapes
-from irt_stan.arrays import Floats, equal_bins, sum_by
+from irt_stan.arrays import Floats, sum_by
 from irt_stan.threads import in_threads
 
 _MOST_BINS = 12

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from irt_stan.arrays import Floats, Ints, distinct_signatures, is_rising, projections
+from irt_stan.arrays import Floats, Ints, is_rising
+from irt_stan.distinct import distinct_signatures, projections
 from irt_stan.model.families.scored import Scored
 from irt_stan.model.items import Items
 from irt_stan.model.parameters import ItemValues

@@ -8,7 +8,8 @@ the model's curve if the model is right.
 import numpy as np
 import pandas as pd
 
-from irt_stan.arrays import Floats, equal_bins
+from irt_stan.analysis.bins import equal_bins
+from irt_stan.arrays import Floats
 from irt_stan.model.places import Places
 from irt_stan.model.prediction import Predictor
 from irt_stan.model.problem import Parameters, Problem

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from irt_stan.arrays import Floats, Ints, distinct_rows
+from irt_stan.arrays import Floats, Ints
+from irt_stan.distinct import distinct_rows
 from irt_stan.integrate.factors.testlets import Averaged, average_over_effect
 from irt_stan.integrate.tables import Table, tabulate
 from irt_stan.model.families.likelihood import Observed
