@@ -11,6 +11,7 @@ from irt_stan.analysis.adaptive.administration import Administration
 from irt_stan.analysis.adaptive.pool import Answer
 from irt_stan.cli import main
 from irt_stan.workflow.adaptive_design import prepare_design
+from tests.problems import fit_without_report, simulate
 
 
 def responses(truth, theta, seed=0):
@@ -81,6 +82,15 @@ def test_a_failed_item_is_missing_and_is_not_asked_again(bank, tmp_path):
     assert len(left := session.next()) == 117 and not {*left} & {*first}
     assert (session.result().n_responses, session.result().n_failed) == (1, 2)
     assert session.result().sum_score == 1
+
+
+def test_an_item_that_is_claimed_and_then_answered_costs_only_its_exposure():
+    table = simulate(("poisson",), alone=6).table()
+    session = irt_stan.Session(fit_without_report(table, "poisson", method="mml"), budget=50)
+    (item,) = session.next()
+    session.record(item, None)
+    session.record(item, 1, exposure=2.5)
+    assert session.result().cost == pytest.approx(2.5)
 
 
 def test_an_exhausted_bank_gives_the_observed_score(bank, truth):

@@ -48,10 +48,8 @@ class Administration:
             self.posterior.add(marks)
             self.answered.append(item)
         is_by_exposure = marks and self.design.spec.budget and not self.design.spec.cost
-        if is_by_exposure or not self.asked[item]:
-            self.spent += (
-                sum(each.exposure for each in marks) if is_by_exposure else self.design.cost[item]
-            )
+        cost = sum(each.exposure for each in marks) if is_by_exposure else self.design.cost[item]
+        self.spent += cost - self.asked[item] * self.design.cost[item]  # a claim was paid for
         self.asked[item] = True
 
     def stop(self, by_precision: bool = True) -> str | None:
