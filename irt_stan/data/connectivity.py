@@ -61,7 +61,7 @@ def connectivity(responses: Responses) -> Connectivity:
     size, ends = sum(table.shape), np.pad(table.indptr, (0, table.shape[1]), "edge")
     bipartite = sparse.csr_array((table.data, table.indices + count, ends), (size, size))
     found = connected_components(bipartite, directed=False)[1]
-    sizes = np.bincount(found[:count], np.diff(table.indptr), found.max() + 1)
+    sizes = np.bincount(found[:count], np.bincount(responses.person, None, count), found.max() + 1)
     number = np.where(sizes > 0, np.argsort(np.argsort(-sizes, kind="stable")), -1)[found]
     persons, items = np.split(number, [len(responses.persons)])
     return Connectivity(

@@ -26,6 +26,7 @@ _SWEEPS = 3
 _DELTA = 0.1  # for derivatives by finite differences
 _LEAST_INFORMATION = 0.01
 _LEAST_SD = 0.1
+_LARGEST_MOVE = 3.0  # of an item with categories, in a round
 _NO_PRIOR = Prior(location=0, scale=100)
 
 
@@ -174,6 +175,11 @@ class _State:
         """Each response as a Normal observation of its eta: the value, and its precision."""
         predictor, ability = Predictor(self.problem, self.parameters()), self.ability()
         move, weight = predictor.linearise(self.problem.observed, ability)
+        # An item that starts far off, as with a rare category at one end, would overshoot.
+        by_item = self.problem.by_item
+        shared = by_item.total(weight * move) / by_item.total(weight)
+        excess = shared - np.clip(shared, -_LARGEST_MOVE, _LARGEST_MOVE)
+        move -= by_item.spread(excess * (self.problem.items.categories > 0))
         return ability - self.difficulty[self.problem.item] + move, weight
 
     def update_persons(self, target: Floats, weight: Floats) -> None:

@@ -76,3 +76,9 @@ def test_a_long_thin_design_needs_no_table_of_all_pairs(tmp_path, turned):
     assert few.lightest == least_off_diagonal(weights)
     assert few.thinnest == least_off_diagonal(widest_paths(weights))
     assert (many.lightest, many.thinnest) == (1, 1)
+
+
+def test_parts_are_numbered_by_their_responses_repeats_included(tmp_path):
+    table = pd.DataFrame({"person": list("aaaaabbc"), "item": list("xxxxxyzy"), "response": 1})
+    responses = loaded(tmp_path, table, duplicates="all")
+    assert connectivity(responses).person_component.tolist() == [0, 1, 1]

@@ -14,7 +14,7 @@ from irt_stan.analysis.diagnostics.diagnose import diagnose
 from irt_stan.analysis.results.score_tables import other_scores
 from irt_stan.model import problem as problems
 from irt_stan.model.places import Places
-from tests.diagnosed import as_simulated
+from tests.diagnosed import as_simulated, diagnosed, long
 from tests.problems import simulate
 
 DESIGNS = {
@@ -72,3 +72,13 @@ def test_totals_are_those_of_pandas(result, monkeypatch):
         for totals, side in zip(found, sides, strict=True):
             expected = pd.DataFrame({"x": x, "above": x > 0}).groupby(side.index).sum()
             assert_allclose(totals.T, expected.reindex(range(side.size), fill_value=0))
+
+
+@pytest.mark.parametrize("unit", [1e-20, 1e20])
+def test_single_precision_holds_responses_in_any_unit(unit):
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=(300, 1)) + rng.normal(size=(300, 2)).repeat(4, axis=1)
+    x += rng.normal(size=x.shape)
+    found, expected = (diagnosed(long(x * each), "normal").tables for each in (unit, 1))
+    for name in ("q3_pairs", "eigenvalues", "split"):
+        pd.testing.assert_frame_equal(found[name], expected[name], atol=1e-3, obj=name)

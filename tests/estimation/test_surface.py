@@ -134,3 +134,14 @@ def test_a_rough_fit_of_some_persons_leads_to_the_same_maximum(monkeypatch):
     again = pd.DataFrame({"person": 1, "item": "again", "response": np.arange(3000) % 2})
     problem = read(pd.concat([table, again]), "rasch", data={"duplicates": "all"})[1].problem
     assert len(rough_fit.rough_fit_of_some(problem).theta) == 3000
+
+
+def test_graded_items_with_a_rare_end_category_start_near_the_maximum():
+    rng = np.random.default_rng(1)
+    x = np.digitize(rng.logistic(etas(rng, 10, persons=3000)), [-1, 0, 1])
+    x[:, :2] = x[:, :2].clip([1, 0], [3, 2])
+    x[:2, :2] = 0, 3
+    problem = read(long(x), "graded")[1].problem
+    best = mml.estimate_items(problem, SETTINGS, standard_errors=False)[1].estimates
+    start = rough_fit.rough_fit(problem).parameters
+    assert_allclose(start.difficulty, best["difficulty"].mean * best["slope"].mean, atol=1)

@@ -70,17 +70,19 @@ def _relative_slopes(evidence: Evidence) -> Floats:
 def _scores(evidence: Evidence, case: Case, relative: Floats) -> tuple[Floats, Floats]:
     """Each response's weighted residual and information, less its item's own misfit.
 
-    Testlet effects are left out, since they would take up any skill that was missed.
+    They are by ability in logits, which single precision can hold. Testlet effects are left out,
+    since they would take up any skill that was missed.
     """
     problem, by_item, traits = evidence.problem, evidence.problem.by_item, case.state.traits
     score, information = np.empty((2, len(problem.item)), dtype=np.float32)
-    centred = traits - traits.mean()
+    logit = evidence.estimates.state.parameters.logit(problem.items)
+    centred, weighting = (traits - traits.mean()) / logit, (logit / relative) ** 2
 
     def weighted(rows: slice) -> tuple[Floats, ...]:
         own, ability = case.predictor.of(rows), problem.by_trait.spread(traits, rows)
         mean, variance = own.moments(ability)
-        weight = own.information(case.observed.take(rows), ability) / by_item.spread(
-            relative**2, rows
+        weight = own.information(case.observed.take(rows), ability) * by_item.spread(
+            weighting, rows
         )
         pull = (
             by_item.spread(evidence.sign, rows)
@@ -112,7 +114,10 @@ def _splits(evidence: Evidence, wide: Wide, cell: Ints) -> list[Split]:
         for sums, values in zip(products, _scores(evidence, case, relative), strict=True):
             sums += wide.grams(values, _FOLDS) / np.float32(len(evidence.draws))
     spread = evidence.mean(lambda case: case.state.traits.reshape(-1, len(latent.traits)).var(0))
-    splits = []
+    splits, spread = (
+        [],
+        spread / evidence.estimates.state.parameters.logit(evidence.problem.items) ** 2,
+    )
     for trait, variance in enumerate(spread):
         own = np.flatnonzero(latent.trait_of_item[columns] == trait)
         if len(own) >= 2 * _FEWEST_ITEMS and len({*cell[columns[own]]}) >= 2 * _FEWEST_TESTLETS:

@@ -89,8 +89,8 @@ def single_trait_residuals(evidence: Evidence, case: Case) -> Floats:
 
     def variances(rows: slice) -> list[Floats]:
         mean, variance = case.predictor.of(rows).moments(ability(rows))
-        residual[rows] = case.value[rows] - mean
-        return [variance]
+        residual[rows] = evidence.standardised(case.value[rows] - mean, rows)
+        return [evidence.standardised(np.sqrt(variance), rows) ** 2]
 
     typical = np.sqrt(problem.totals(variances, problem.by_item)[0][0] / problem.by_item.count)
     residual /= problem.by_item.spread(typical.astype(np.float32))

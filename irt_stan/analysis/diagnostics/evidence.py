@@ -122,6 +122,14 @@ class Evidence:
             items.likelihood
         ]
 
+    def standardised(self, residual: Floats, rows: slice) -> Floats:
+        """In units of its item's typical SD, and so within the range of single precision."""
+        return residual * self.problem.by_item.spread(self._per_sd, rows)
+
+    @cached_property
+    def _per_sd(self) -> Floats:
+        return self.problem.by_item.mean(self.estimates.expected.variance) ** -0.5
+
     @cached_property
     def panels(self) -> list[Panel]:
         items = self.problem.items

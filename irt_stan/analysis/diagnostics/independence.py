@@ -44,7 +44,8 @@ def local_independence(evidence: Evidence, testlet: Ints) -> Diagnosis:
 
     def correlations(case: Case) -> Floats:
         residual = problem.joined(
-            lambda rows: case.value[rows] - case.expected.mean[rows], np.float32
+            lambda rows: evidence.standardised(case.value[rows] - case.expected.mean[rows], rows),
+            np.float32,
         )
         return pairs.correlations(residual) * sign
 
