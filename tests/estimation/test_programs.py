@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 
 from irt_stan.estimation.coordinates import Coordinates
 from irt_stan.estimation.general_program import GeneralProgram
+from irt_stan.estimation.marginal import flattened
 from irt_stan.estimation.marginal_data import marginal_data
 from irt_stan.estimation.rough_fit import rough_fit
 from irt_stan.estimation.stan import running
@@ -102,7 +103,7 @@ def test_values_without_priors_are_stans(families, model):
     coordinates = Coordinates(problem, rough_fit(problem))
     data = coordinates.data | marginal_data(problem, build_cells(problem), Grid(0.5, (24, 24, 24)))
     point = random_point(coordinates, np.random.default_rng(1), scale=2)
-    expected = transformed("marginal", data, point)
+    expected = transformed("marginal", data, {"whitened": flattened(point)})
     found = coordinates.without_priors({name: raw[None] for name, raw in point.items()})
     for name, rows in found.items():
         assert_allclose(rows[0], expected[name], rtol=0, atol=1e-12, err_msg=name)

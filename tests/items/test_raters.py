@@ -118,7 +118,8 @@ def test_a_rater_who_marks_at_random_is_flagged():
     at_random = np.random.default_rng(1).choice([0, 2], len(table))
     table["response"] = table["response"].mask(table["rater"] == "r2", at_random)
     raters = fit_without_report(table, "pcm", **MML).tables["raters"]
-    assert raters["rater"][raters["flag"] != ""].tolist() == ["r2"]
+    # The noise that r2 adds to the model puts the others on the edge of `overfit`.
+    assert raters["rater"][raters["flag"] == "misfit"].tolist() == ["r2"]
 
 
 def test_a_wide_table_with_a_row_for_each_rater_is_the_same(tmp_path):

@@ -45,7 +45,7 @@ def quick_pages():
     page = "<h1>{{ run.label }}</h1>{% for name in names %}{{ pictures(name) }}{% endfor %}"
 
     def made(outputs, _):
-        return Page("page", dict.fromkeys(names), {"run": outputs.summary, "names": names})
+        return Page("page", dict.fromkeys(names, object), {"run": outputs.summary, "names": names})
 
     with (
         mock.patch("irt_stan.reports.page.page_for", made),
