@@ -25,7 +25,7 @@ class Ascent(NamedTuple):
 def ascend(
     height: Callable[[Floats], tuple[float, Floats]],
     start: Floats,
-    root: sparse.csr_array,
+    root: sparse.csr_array | Floats,
     reach: Floats,
     most_iterations: int,
 ) -> Ascent:

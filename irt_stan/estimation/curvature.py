@@ -4,7 +4,9 @@ The first is sparse, so it takes few gradients. The second is a sum of products,
 items nearly all of it lies in a few directions, so neither has to be held whole.
 """
 
+import operator
 from collections.abc import Callable, Iterator
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -85,6 +87,16 @@ def inverse_root(
     return sparse.csr_array((values, (row, column)), information.shape), is_flat
 
 
+def root_unless_flat(curvature: Floats, flat: float) -> Floats | None:
+    """Of its inverse, much sooner than by eigenvectors. None if a strength may be `flat`."""
+    factor, has_failed = linalg.lapack.dpotrf(curvature)
+    if has_failed:
+        return None
+    root = linalg.lapack.dtrtri(factor, overwrite_c=True)[0]
+    # No direction's variance exceeds the sum of them all.
+    return root if np.linalg.norm(root) < flat**-0.5 else None
+
+
 class Curvature(NamedTuple):
     """`hidden` gives rows by the natural parameters, which `jacobian` takes to the coordinates."""
 
@@ -93,11 +105,16 @@ class Curvature(NamedTuple):
     jacobian: sparse.csr_array
     layout: Layout
 
+    def in_terms_of(self, columns: sparse.csr_array) -> "Curvature":
+        return self._replace(
+            complete=columns.T @ self.complete @ columns, jacobian=self.jacobian @ columns
+        )
+
     def whole(self) -> Floats:
-        hidden = np.zeros((self.jacobian.shape[0],) * 2)
-        for rows in self.hidden():
-            hidden += rows.T @ rows
-        return self.complete.toarray() - self.jacobian.T @ hidden @ self.jacobian
+        hidden = reduce(operator.iadd, (rows.T @ rows for rows in self.hidden()))
+        back = sparse.csr_array(self.jacobian.T)
+        found = back @ (-back @ hidden).T  # which is symmetric
+        return self.complete + found
 
     def covariance(self, flat: float) -> Covariance:
         """For blocks that meet no other. What is hidden has its strongest directions found by

@@ -85,12 +85,20 @@ class ItemCoordinates:
     def blocks(self, values: Floats) -> Draws:
         """The inverse of `linked`, with any leading axes."""
         own = self.items.parameters.items()
-        return {name: each.kind.link.invert(values[..., self.places[name]]) for name, each in own}
+        return {
+            name: each.kind.link.invert(values.take(self.places[name], axis=-1))
+            for name, each in own
+        }
 
     def values(self, raw: Floats, origin: Floats | float = 0) -> Floats:
         """From coordinates, a row each."""
-        values, count = np.tile(self.given, (len(raw), 1)), len(self.pivot)
-        values[:, self.free] = self.rough[self.free] + raw / np.sqrt(self.information[self.free])
+        values, count = (
+            self.rough[self.free] + raw / np.sqrt(self.information[self.free]),
+            len(self.pivot),
+        )
+        if len(self.free) < len(self.given):
+            values, free = np.tile(self.given, (len(raw), 1)), values
+            values[:, self.free] = free
         for at in self.ordered:
             values[:, at] = values[:, at - 1] + np.exp(values[:, at])
         slope = np.exp(np.clip(self.designs["slope"] @ values.T, -_LARGEST_LOG, _LARGEST_LOG)).T

@@ -11,24 +11,34 @@ from irt_stan.arrays import Floats, Ints
 from irt_stan.errors import FitTimeoutError
 from irt_stan.estimation.ascent import SMALL_GAIN, ascend
 from irt_stan.estimation.coordinates import Point
-from irt_stan.estimation.curvature import Curvature, Layout, complete_information, inverse_root
+from irt_stan.estimation.curvature import (
+    Curvature,
+    Layout,
+    complete_information,
+    inverse_root,
+    root_unless_flat,
+)
 from irt_stan.estimation.marginal import Mode, OnGrid, flattened, unflattened
 from irt_stan.estimation.rough_fit import rough_fit_of_some
 from irt_stan.integrate.derivatives import Derivatives
 from irt_stan.integrate.quadrature import Expected, Grid
+from irt_stan.integrate.weighted_sums import has_weighted_sums
 from irt_stan.model.blocks import Draws, parameters_of
 from irt_stan.model.problem import Parameters, Problem
-from irt_stan.model.scale import unit_of
+from irt_stan.model.scale import rescaled, unit_of
 from irt_stan.spec.fit import FitSettings
 
-_ROUNDS = (6, 40, 60, 100, 100)  # of iterations
+# Rounds of iterations. The first only bring the rough fit near.
+_NEARING, _NEARING_BY_TURNS, _ROUNDS = (6,), (4, 3), (40, 60, 100, 100)
 _MOST_COLOURS_TO_WHITEN = 16
-_LEAST_STRENGTH = 0.02
+_MANY_NODES, _MOST_TO_WHITEN_WHOLE = 80, 800
+_LEAST_STRENGTH, _FLAT = 0.02, 1e-5
 _FEW_VALUES = 1e6
 
 
 class LikelihoodSurface(OnGrid):
     _last: tuple[Floats, Expected] | None
+    _root: sparse.csr_array | Floats | None = None
 
     def __init__(self, problem: Problem, settings: FitSettings, start: Parameters | None = None):
         self._timeout, self._started = settings.timeout, time.monotonic()
@@ -191,19 +201,54 @@ class LikelihoodSurface(OnGrid):
 
         return Curvature(complete, hidden, jacobian, self.layout)
 
+    @cached_property
+    def _can_standardise(self) -> bool:
+        """And has persons enough to gain by it."""
+        is_plain = not (self.problem.is_anchored or self.problem.latent.covariates)
+        return is_plain and has_weighted_sums(self.cells)
+
+    def _standardised(self, raw: Floats) -> Floats:
+        """With the posteriors' mean and SD made the population's, if that is higher.
+
+        On a long test, origin and unit are the directions in which a search is slowest.
+        """
+        problem = self.problem
+        before, values = self.height(raw)[0], self._values(raw)
+        mass = self._expected(raw, parameters_of(self.coordinates.blocks(values))).by_population[0]
+        mean = np.average(theta := self.grid.points(), weights=mass)
+        sd = np.sqrt(np.average((theta - mean) ** 2, weights=mass))
+        at = parameters_of(self.blocks(values))
+        blocks = at.with_items(difficulty=at.difficulty - mean).blocks()
+        if problem.is_standardised[0]:
+            blocks = rescaled(problem, blocks, np.array([sd / at.theta_sd]))
+        with np.errstate(all="ignore"):
+            moved = flattened(self.coordinates.point(parameters_of(blocks)))
+            return moved if self.height(moved)[0] > before else raw
+
+    def _whitening(self, raw: Floats, is_near: bool) -> sparse.csr_array | Floats:
+        """By EM's curvature, or near the top by the observed one, where that repays its cost."""
+        is_sharp = self.grid.nodes[0] >= _MANY_NODES  # and so EM's is far above the true one
+        if is_near and is_sharp and self._can_standardise and len(raw) <= _MOST_TO_WHITEN_WHOLE:
+            at = Mode(unflattened(self._origin, raw), self._values(raw), np.nan)
+            if (root := root_unless_flat(self.curvature(at).whole(), _FLAT)) is not None:
+                return root
+        return inverse_root(self._complete_information(raw)[1], self.layout, _LEAST_STRENGTH)[0]
+
     def _climb(self, start: Point | None) -> Mode:
-        """By L-BFGS. Where it is cheap, EM's curvature whitens the coordinates between rounds."""
+        """By L-BFGS. Where it is cheap, the curvature whitens the coordinates between rounds."""
         raw, value = flattened(start or self._origin), -np.inf
         whitens = self.layout.colour.max() < _MOST_COLOURS_TO_WHITEN
         root, of_items = sparse.eye_array(len(raw), format="csr"), self.coordinates.of_items
         reach = np.full(len(raw), np.sqrt(len(self.problem.persons)))  # about a logit
         reach[self._of_value[of_items.free]] = np.sqrt(of_items.information[of_items.free])
-        for number, most in enumerate(_ROUNDS if whitens else [2 * sum(_ROUNDS), 20]):
-            if whitens and start and not number:
-                continue  # the first round only brings the rough fit near
-            if whitens and number:
-                information = self._complete_information(raw)[1]
-                root = inverse_root(information, self.layout, _LEAST_STRENGTH)[0]
+        near = _NEARING_BY_TURNS if self._can_standardise else _NEARING
+        rounds = (*(() if start else near), *_ROUNDS)
+        for number, most in enumerate(rounds if whitens else [2 * sum(_NEARING + _ROUNDS), 20]):
+            if start and not number and isinstance(self._root, np.ndarray):
+                root = self._root  # the observed curvature, which a new grid hardly changes
+            elif whitens and (number or start):
+                raw = self._standardised(raw) if self._can_standardise else raw
+                root = self._root = self._whitening(raw, is_near=most in _ROUNDS)
             before, (raw, value, is_level) = value, ascend(self.height, raw, root, reach, most)
             if is_level or not value - before > SMALL_GAIN:
                 break

@@ -91,7 +91,7 @@ def estimate_items(
         found = wald_by_blocks(surface, engine.curvature(mode), settings)
     else:
         log.info("Computing standard errors")
-        found = wald(surface, size, apart.T @ engine.curvature(mode).whole() @ apart, settings)
+        found = wald(surface, size, engine.curvature(mode).in_terms_of(apart).whole(), settings)
     engine.grid = grid  # following a spread may have widened it
     return engine, found, judge_mode(engine, mode, gradient @ found.root)
 

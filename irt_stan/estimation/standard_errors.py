@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.special import ndtri
 
 from irt_stan.arrays import Floats, Mask
-from irt_stan.estimation.curvature import Curvature
+from irt_stan.estimation.curvature import Curvature, root_unless_flat
 from irt_stan.estimation.spreads import Height, Profile, Spread, is_near_zero, profile
 from irt_stan.model.blocks import Draws
 from irt_stan.model.estimate import Estimate, tails
@@ -21,6 +21,7 @@ from irt_stan.spec.fit import FitSettings
 
 _FLAT = 1e-4  # curvature, in coordinates where a well-determined parameter has about 1
 _DELTA = 1e-6
+_FEW_PARAMETERS, _VALUES_AT_ONCE = 300, 300_000
 _LARGEST_SHIFT_ERROR = 0.5
 # Their intervals are symmetric on the link's scale.
 LINKS = {name: kind.link for name, kind in PARAMETERS.items() if kind.link.name}
@@ -69,14 +70,18 @@ def wald(surface: Surface, size: int, curvature: Floats | None, settings: FitSet
         )
 
     def changes_along(columns: Floats) -> Draws:
-        moved = surface.values_at(_DELTA * columns.T)
-        return {name: (moved[name] - best[name]) / _DELTA for name in moved}
+        parts = np.array_split(columns.T, 1 + columns.size // _VALUES_AT_ONCE)
+        moved = [surface.values_at(np.multiply(_DELTA, own, order="C")) for own in parts]
+        return {n: np.vstack([(own[n] - best[n]) / _DELTA for own in moved]) for n in best}
 
     def root_without(held: list[Spread]) -> tuple[Floats, Mask]:
         others = np.delete(np.arange(size), [spread.coordinate for spread in held])
-        strength, of_others = np.linalg.eigh(np.nan_to_num(curvature[np.ix_(others, others)]))
+        own = np.nan_to_num(curvature[np.ix_(others, others)] if held else curvature)
         directions = np.zeros((size, len(others)))
-        directions[others] = of_others
+        if size > _FEW_PARAMETERS and (triangle := root_unless_flat(own, _FLAT)) is not None:
+            directions[others] = triangle
+            return directions, np.zeros(len(others), dtype=bool)
+        strength, directions[others] = np.linalg.eigh(own)
         if (flat := strength < _FLAT).any():
             flat &= ~_is_sound_shift(strength, changes_along(directions))
         return directions / np.sqrt(np.where(flat, _FLAT, strength)), flat

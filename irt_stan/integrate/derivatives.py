@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import lapack
 from scipy.special import softmax
 
 from irt_stan.arrays import Floats, Ints, starts, sum_by
@@ -171,8 +172,8 @@ class Derivatives:
             by_node = np.sum([own.T * taken @ spread[key] for key, own in changes.items()], axis=0)
             of_prior = self._by_prior(at, np.eye(len(theta)), np.full(len(theta), population))
             by_node[:, -of_prior.shape[1] :] += of_prior
-            strength, directions = np.linalg.eigh(np.nan_to_num(covariance))
-            yield (directions * np.sqrt(strength.clip(0))).T @ np.vstack([of_gains, by_node])
+            root, pivots, rank, _ = lapack.dpstrf(np.nan_to_num(covariance))  # as it is singular
+            yield np.triu(root)[:rank] @ np.vstack([of_gains, by_node])[pivots - 1]
 
     def _scorer(
         self, number: int, values: ItemValues, at: Parameters
