@@ -31,6 +31,8 @@ def _number(text: str) -> float:
 
 
 def _decimal(text: str) -> float:
+    if text[:1].isalpha() and text[0] not in "iI":  # as ids are, and an exception each is slow
+        return np.nan
     text = text.replace("\u2212", "-")
     if grouped := _GROUPED.fullmatch(text):
         mark = grouped[1]

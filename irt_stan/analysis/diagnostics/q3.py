@@ -17,7 +17,9 @@ class Pairs:
         self._item, self.wide = item, Wide(person, item, least)
         width = len(self.wide.columns)
         self._ones = np.broadcast_to(np.float32(1), len(item.index))
-        shared = self.wide.gram(self._ones) if width else np.zeros((0, 0))
+        shared = np.full((width, width), float(person.size))
+        if width and not self.wide.is_complete:
+            shared = self.wide.gram(self._ones)
         self._at = np.nonzero(np.triu(shared >= least, 1))
         self.first, self.second = (self.wide.columns[side] for side in self._at)
         self.shared = shared[self._at]
