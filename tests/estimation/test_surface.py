@@ -145,3 +145,19 @@ def test_graded_items_with_a_rare_end_category_start_near_the_maximum():
     best = mml.estimate_items(problem, SETTINGS, standard_errors=False)[1].estimates
     start = rough_fit.rough_fit(problem).parameters
     assert_allclose(start.difficulty, best["difficulty"].mean * best["slope"].mean, atol=1)
+
+
+def test_a_long_test_has_the_same_estimates_and_errors_with_no_short_cut(monkeypatch):
+    rng = np.random.default_rng(1)
+    table = long(coin(rng, etas(rng, 160, sd=2.5, persons=800) * rng.lognormal(0, 0.2, 160)))
+    problem = read(table, "2pl")[1].problem
+    engine, found, maximum = mml.estimate_items(problem, SETTINGS)
+    assert isinstance(engine._root, np.ndarray)  # the observed curvature has whitened the search
+    monkeypatch.setattr(weighted_sums, "_FEWEST_PATTERNS", np.inf)
+    monkeypatch.setattr("irt_stan.estimation.standard_errors._FEW_PARAMETERS", np.inf)
+    monkeypatch.setattr("irt_stan.estimation.likelihood_surface._FEW_VALUES", np.inf)
+    _, expected, plain = mml.estimate_items(problem, SETTINGS)
+    assert_allclose(maximum.log_lik, plain.log_lik, atol=1e-3, rtol=0)
+    for name in ("difficulty", "slope"):
+        assert_allclose(found.estimates[name].mean, expected.estimates[name].mean, atol=1e-3)
+        assert_allclose(found.estimates[name].sd, expected.estimates[name].sd, rtol=1e-3)
