@@ -162,8 +162,16 @@ class Program:
         rows = take_rows(Path(fit.csv_file))[None]
         return outputs_of(fit.column_names, rows), {"lp": rows[..., 0], "log_q": rows[..., 1]}
 
+    def _require_time(self, doing: str) -> None:
+        if time.monotonic() > self._deadline:
+            raise FitTimeoutError(
+                f"The fit passed its timeout of {self._timeout:g} s while {doing}. "
+                "Raise `timeout`, or try a simpler model."
+            )
+
     def _call(self, doing: str, method: Callable[..., Any], rows: int = 0, **options: Any) -> Any:
         """Runs in a thread, so that this one can watch the clock and take an interrupt."""
+        self._require_time(doing)
         folder = Path(tempfile.mkdtemp(dir=self._scratch))
         options |= {"output_dir": folder, "seed": int(self._seeds.integers(2**31))}
         meter, watch = Meter(doing, rows), ChainWatch(folder)
@@ -176,11 +184,7 @@ class Program:
                     meter.update(watch.rows)
                     if watch.has_crashed:
                         raise _failure(doing, "A chain was killed, or crashed.")
-                    if time.monotonic() > self._deadline:
-                        raise FitTimeoutError(
-                            f"The fit passed its timeout of {self._timeout:g} s while {doing}. "
-                            "Raise `timeout`, or try a simpler model."
-                        )
+                    self._require_time(doing)
             finally:
                 while not wait([call], 0.05).done:
                     kill(children_using(folder))
