@@ -28,7 +28,8 @@ given = {{"data": here / "data.json", "inits": str(here / "inits.json"), "seed":
 """
 _SAMPLE = """fit = model.sample(**given, output_dir=here)
 print(fit.summary().filter(like="reported_", axis="index").to_string())"""
-_MAXIMISE = """fit = model.optimize(**given, output_dir=here, tol_rel_grad=1e3, sig_figs=12)
+_MAXIMISE = """search = {"algorithm": "lbfgs", "tol_rel_grad": 1e3}
+fit = model.optimize(**given, **search, output_dir=here, sig_figs=12)
 print(fit.optimized_params_pd.filter(regex="lp__|reported_").T.to_string(header=False))"""
 
 _README = """# {name}.stan, with its data
