@@ -35,6 +35,13 @@ def test_rhat_and_ess_equal_those_of_arviz(draws):
     np.testing.assert_allclose(found.ess_tail, tail, rtol=1e-9)
 
 
+def test_one_draw_that_is_no_number_leaves_its_member_unjudged():
+    draws = ar1(0)
+    draws[1, 7, 2] = np.nan
+    for values in vars(mixing(draws)).values():
+        assert np.flatnonzero(np.isnan(values)).tolist() == [2]
+
+
 @pytest.mark.parametrize("draws", CHAINS.values(), ids=CHAINS)
 def test_ebfmi_equals_that_of_arviz(draws):
     energy = draws[:, :, 0]

@@ -7,11 +7,11 @@ import numpy as np
 from scipy import fft
 from scipy.special import ndtri
 
-from irt_stan.arrays import Floats, Mask
+from irt_stan.arrays import Floats, Ints, Mask
 from irt_stan.estimation.fit import Mixing
 from irt_stan.threads import in_threads
 
-_CHUNK = 128
+_CHUNK = 48  # members, whose arrays stay in the cache
 
 
 def mixing(draws: Floats) -> Mixing:
@@ -29,28 +29,48 @@ def _mixing(draws: Floats) -> Floats:
     whole = np.array(draws.transpose(2, 0, 1), dtype=float, order="C")
     half = whole.shape[2] // 2
     split = np.concatenate([whole[:, :, :half], whole[:, :, -half:]], axis=1)
-    low, high = np.quantile(whole, [0.05, 0.95], axis=(1, 2), keepdims=True)
-    bulk = _normal_scores(split)
-    folded = _normal_scores(np.abs(split - np.median(split, axis=(1, 2), keepdims=True)))
+    flat = split.reshape(len(split), -1)
+    place = np.argsort(flat, axis=1) + _row_starts(flat)
+    ranked = flat.take(place)
+    bulk = _normal_scores(ranked, place).reshape(split.shape)
+    # These fall and then rise, so a stable sort has only to merge the two runs.
+    distance = np.abs(ranked - _quantile(ranked, 0.5)[:, None])
+    order = np.argsort(distance, axis=1, stable=True) + _row_starts(flat)
+    folded = _normal_scores(distance.take(order), place.take(order)).reshape(split.shape)
+    if whole.size > split.size:
+        ranked = np.sort(whole.reshape(len(whole), -1))
+    low, high = (_quantile(ranked, share)[:, None, None] for share in (0.05, 0.95))
     with np.errstate(divide="ignore", invalid="ignore"):
         rhat = np.maximum(_rhat(bulk), _rhat(folded))
         tail = np.minimum(_ess_of_share(split <= low), _ess_of_share(split <= high))
-        return np.stack([rhat, _ess(bulk), tail])
+        return np.where(np.isnan(ranked[:, -1]), np.nan, [rhat, _ess(bulk), tail])
 
 
-def _normal_scores(x: Floats) -> Floats:
-    flat = x.reshape(len(x), -1)
-    n = flat.shape[1]
-    order = np.argsort(flat, axis=1)
-    rises = np.diff(np.take_along_axis(flat, order, axis=1), axis=1) > 0
-    # Tied draws share the mean of their first and last positions.
-    position = np.arange(n)
-    first = np.maximum.accumulate(np.pad(rises, ((0, 0), (1, 0))) * position, axis=1)
-    from_end = np.maximum.accumulate(np.pad(rises[:, ::-1], ((0, 0), (1, 0))) * position, axis=1)
+def _row_starts(table: Floats) -> Ints:
+    return np.arange(0, table.size, table.shape[1])[:, None]
+
+
+def _quantile(ranked: Floats, share: float) -> Floats:
+    below, beyond = divmod(share * (ranked.shape[1] - 1), 1)
+    low, high = ranked[:, int(below) : int(below) + 2].T
+    # Rounded as NumPy's median is, which decides whether the two middle draws tie when folded.
+    return (low + high) / 2 if beyond == 0.5 else low + beyond * (high - low)
+
+
+def _normal_scores(ranked: Floats, place: Ints) -> Floats:
+    """Each row of `ranked` is in order, and `place` says where each value came from."""
+    n = ranked.shape[1]
     by_twice_position = ndtri((np.arange(2 * n - 1) / 2 + 1 - 3 / 8) / (n + 1 / 4))
-    scores = np.empty_like(flat)
-    np.put_along_axis(scores, order, by_twice_position[first + n - 1 - from_end[:, ::-1]], axis=1)
-    return scores.reshape(x.shape)
+    scores = np.empty(ranked.size)
+    scores[place] = by_twice_position[::2]
+    # Tied draws share the mean of their first and last positions.
+    repeats = np.zeros(ranked.shape, dtype=bool)
+    repeats[:, 1:] = ~(ranked[:, 1:] > ranked[:, :-1])
+    tied = np.flatnonzero(repeats | np.roll(repeats, -1))
+    first = np.flatnonzero(~repeats.take(tied))
+    length = np.diff(first, append=len(tied))
+    scores[place.take(tied)] = by_twice_position[2 * (tied[first] % n) + length - 1].repeat(length)
+    return scores
 
 
 def _rhat(x: Floats) -> Floats:
