@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import json
 import logging
 import os
 import shutil
@@ -29,9 +28,10 @@ from irt_stan.estimation.toolchain.sources import MARGINAL
 from irt_stan.estimation.watching import ChainWatch
 from irt_stan.model.blocks import Draws
 from irt_stan.progress import Meter
-from irt_stan.threads import cores
+from irt_stan.threads import cores, in_threads
 
 _LEAST_FREE_BYTES = 10**5
+_DIFFERENCE, _MOST_PROCESSES = 1e-5, 4
 
 # Its messages repeat ours, or give advice that does not apply to these programs.
 logging.getLogger("cmdstanpy").addHandler(logging.NullHandler())
@@ -93,19 +93,6 @@ class Program:
         row = found.optimized_params_np[None, None, :]
         values = outputs_of(found.column_names, row[0, 0])
         return Mode(point_of(found.column_names, row[0, 0]), values, float(row[0, 0, 0]), found)
-
-    def curvature(self, mode: Mode) -> tuple[Floats, Floats]:
-        """The gradient at the mode, and minus the Hessian."""
-        laplace = self._call(
-            "measuring the curvature",
-            self._model.laplace_sample,
-            mode=mode.optimiser_output,
-            draws=1,
-            save_diagnostics=True,
-        )
-        found = json.loads(Path(laplace.diagnostic_file).read_text())
-        hessian = np.array(found["Hessian"], dtype=float)
-        return np.array(found["gradient"], dtype=float), -(hessian + hessian.T) / 2
 
     def sample(self, chains: int, draws: int, **options: Any) -> Chains:
         if isinstance(options.get("inits"), list):
@@ -198,6 +185,30 @@ class MarginalProgram(Program):
     """Its one parameter is a point's values end to end, which `whiten` can make independent."""
 
     _root: Floats | None = None
+
+    def curvature(self, point: Point) -> Floats:
+        """Minus the Hessian, before `whiten`. Stan's own takes twice the gradients, on one core."""
+        centre = flattened(point)
+        points = centre + _DIFFERENCE * np.eye(len(centre) + 1, len(centre))
+        *moved, gradient = self.gradients(points)
+        change = (gradient - np.array(moved)) / _DIFFERENCE
+        return (change + change.T) / 2
+
+    def gradients(self, points: Floats) -> Floats:
+        """A row for each row of the program's parameter."""
+        return np.asarray(self._call("measuring the curvature", self._gradients, points=points))
+
+    def _gradients(self, data: str, points: Floats, output_dir: Path, seed: int) -> Floats:
+        """CmdStan takes many points in the form of a file of draws."""
+        header = ",".join(f"whitened.{n}" for n in range(1, points.shape[1] + 1))
+
+        def of(part: tuple[int, Floats]) -> Floats:
+            path = output_dir / f"points-{part[0]}.csv"
+            np.savetxt(path, part[1], "%.17g", ",", header=header, comments="")
+            return self._model.log_prob(path, data, sig_figs=17).to_numpy()[:, 1:]
+
+        parts = np.array_split(points, min(cores(), _MOST_PROCESSES, len(points)))
+        return np.vstack([*in_threads(of, enumerate(parts))])
 
     def whiten(self, covariance: Floats) -> None:
         """From the next `set_data` on."""
