@@ -12,39 +12,46 @@ from irt_stan.model.problem import Problem
 
 
 def marginal_data(problem: Problem, cells: Cells, grid: Grid) -> StanData:
-    sections, patterns = cells.sections, cells.patterns
-    blocks = [table for section in sections for table in section.tables]
-    in_section = np.repeat(range(len(sections)), [len(section.tables) for section in sections])
-    is_bifactor = np.array([section.is_bifactor for section in sections])
-    # A parabola is read off three nodes, so it takes the smallest grid that there is.
-    nodes = np.where([section.is_quadratic for section in sections], STRIP, grid.nodes)
-    layers, block_nodes = np.where(is_bifactor, grid.layers, 1), nodes[in_section]
-    column_nodes = np.repeat((layers * nodes)[in_section], [b.n_columns for b in blocks])
-    position = starts(column_nodes)
-    forms = _column_sums([section.forms for section in sections], position)
-    sums = _column_sums([section.cells for section in sections], position)
-    first_form = starts([section.forms.shape[0] for section in sections])
-    return {
+    blocks, in_section = _blocks(cells)
+    is_bifactor = np.array([section.is_bifactor for section in cells.sections])[in_section]
+    first_column = starts([block.n_columns for block in blocks])
+    return kernel_design(cells, grid) | {
         "n_blocks": len(blocks),
         "likelihood": [block.likelihood.code for block in blocks],
         "equal_slopes": [int(block.equal_slopes) for block in blocks],
         "inflated": [int(block.likelihood.inflated) for block in blocks],
-        "block_nodes": block_nodes,
-        "is_bifactor": 1 * is_bifactor[in_section],
-        "table_start": position[starts([block.n_columns for block in blocks])],
-        **_versions(problem, blocks, layers[in_section], grid),
+        "block_nodes": kernel_nodes(cells, grid)[in_section],
+        "is_bifactor": 1 * is_bifactor,
+        "table_start": _positions(cells, grid)[first_column],
+        **_versions(problem, blocks, _layers(cells, grid)[in_section], grid),
         "n_scores": sum(len(block.likelihood.scores) for block in blocks),
         "score_start": starts([len(block.likelihood.scores) for block in blocks]),
         "scores": [score for block in blocks for score in block.likelihood.scores],
         "grid_step": grid.step,
+        "population": cells.populations.covariates,
+        "population_group": problem.latent.sd_of_group[cells.populations.group] + 1,
+        "use_kernel": 1,
+        "n_whitened": 0,
+        "root": np.empty((0, 0)),
+    }
+
+
+def kernel_design(cells: Cells, grid: Grid) -> StanData:
+    """What `integrate_persons` takes as data, with the sizes."""
+    sections, patterns, position = cells.sections, cells.patterns, _positions(cells, grid)
+    forms = _column_sums([section.forms for section in sections], position)
+    sums = _column_sums([section.cells for section in sections], position)
+    first_form = starts([section.forms.shape[0] for section in sections])
+    return {
         "n_forms": first_form[-1],
         "n_form_terms": len(forms[1]),
         "n_cells": patterns.shape[1],
         "n_cell_terms": len(sums[1]),
         "n_persons": patterns.shape[0],
         "n_person_cells": patterns.nnz,
+        "n_populations": len(cells.populations.group),
         "sections": (
-            layers * nodes,
+            _layers(cells, grid) * kernel_nodes(cells, grid),
             starts([len(section.form) for section in sections]),
             [section.is_quadratic + 2 * section.is_bifactor for section in sections],
         ),
@@ -53,19 +60,30 @@ def marginal_data(problem: Problem, cells: Cells, grid: Grid) -> StanData:
         "form": np.concatenate(
             [section.form + first_form[n] for n, section in enumerate(sections)]
         ),
-        "persons": (
-            patterns.indptr,
-            patterns.indices,
-            cells.population,
-            cells.weight,
-        ),
-        "n_populations": len(cells.populations.group),
-        "population": cells.populations.covariates,
-        "population_group": problem.latent.sd_of_group[cells.populations.group] + 1,
-        "use_kernel": 1,
-        "n_whitened": 0,
-        "root": np.empty((0, 0)),
+        "persons": (patterns.indptr, patterns.indices, cells.population, cells.weight),
     }
+
+
+def kernel_nodes(cells: Cells, grid: Grid) -> Ints:
+    """By section. A parabola is read off three nodes, so it takes the smallest grid there is."""
+    return np.where([section.is_quadratic for section in cells.sections], STRIP, grid.nodes)
+
+
+def _layers(cells: Cells, grid: Grid) -> Ints:
+    return np.where([section.is_bifactor for section in cells.sections], grid.layers, 1)
+
+
+def _blocks(cells: Cells) -> tuple[list[Table], Ints]:
+    """With each one's section."""
+    counts = [len(section.tables) for section in cells.sections]
+    blocks = [table for section in cells.sections for table in section.tables]
+    return blocks, np.repeat(range(len(counts)), counts)
+
+
+def _positions(cells: Cells, grid: Grid) -> Ints:
+    """Of each column in the table."""
+    columns = [section.forms.shape[1] for section in cells.sections]
+    return starts(np.repeat(_layers(cells, grid) * kernel_nodes(cells, grid), columns))
 
 
 def _column_sums(by_section: list[sparse.csr_array], position: Ints) -> tuple[Ints, Ints, Floats]:

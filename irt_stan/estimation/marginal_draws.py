@@ -12,6 +12,7 @@ from irt_stan.estimation.convergence.verdicts import JUDGES
 from irt_stan.estimation.coordinates import Point
 from irt_stan.estimation.fit import Fit
 from irt_stan.estimation.hmc import sample_until_converged
+from irt_stan.estimation.kernel import CompiledQuadrature
 from irt_stan.estimation.marginal import Mode, OnGrid, flattened, unflattened
 from irt_stan.estimation.marginal_data import marginal_data
 from irt_stan.estimation.rough_fit import RoughFit
@@ -20,6 +21,7 @@ from irt_stan.estimation.step_size import try_normal_step
 from irt_stan.estimation.vi import approximate_at_mode
 from irt_stan.integrate.condition import condition
 from irt_stan.integrate.grid import ability_sds
+from irt_stan.integrate.quadrature import Quadrature
 from irt_stan.model.blocks import Draws, each_draw, with_derived, without_empty
 from irt_stan.model.estimate import summarise
 from irt_stan.model.problem import Parameters, Problem
@@ -54,6 +56,9 @@ class Marginal(OnGrid):
 
     def _climb(self, start: Point | None) -> Mode:
         return self.program.find_mode(start)
+
+    def quadrature(self, centre: float = 0) -> Quadrature:
+        return CompiledQuadrature(self.problem.items, self.cells, replace(self.grid, centre=centre))
 
 
 # Makes the Fit. Unless the draws are the last, it may give None for those that have not converged.
@@ -99,7 +104,7 @@ def _start(engine: Marginal, mode: Mode, settings: FitSettings) -> tuple[dict[st
         covariance = root = np.eye(len(centre))
         options: dict[str, Any] = {"iter_warmup": settings.warmup or _FULL_WARMUP}
     else:
-        curvature = engine.program.curvature(mode)[1]
+        curvature = engine.program.curvature(mode.point)
         names = np.repeat(list(mode.point), [len(values) for values in mode.point.values()])
         sds = np.flatnonzero(names == "testlet_sd_raw")
         curvature[sds, sds] = np.maximum(curvature[sds, sds], _wall_curvature(engine))

@@ -18,7 +18,7 @@ from irt_stan.distinct import (
     projections,
 )
 from irt_stan.integrate.packed import Packed, packed
-from irt_stan.integrate.tables import Table, as_one, tabulate
+from irt_stan.integrate.tables import Cases, Table, as_one, tabulate
 from irt_stan.model.families.likelihood import Term
 from irt_stan.model.parameters import ItemValues
 from irt_stan.model.problem import Problem, Sample
@@ -172,9 +172,19 @@ class Section:
             result[self.is_linear, far] += (weight @ ability) @ linear / ability[far]
         return np.asarray(result)
 
-    def log_likelihood(self, ability: Floats, values: ItemValues, severities: Floats) -> Floats:
-        """A row per cell."""
-        return self.weighted(self.table(ability, values, severities), ability)
+    def tables_at(self, ability: Floats, cases: Cases) -> Floats:
+        """By column, case and ability."""
+        return np.concatenate([own.at_each(ability, cases) for own in self.tables])
+
+    def log_likelihoods(self, ability: Floats, cases: Cases) -> Floats:
+        """By case, cell and ability."""
+        table = self.tables_at(ability, cases)
+        if self._whole is not None:
+            # With the cells along the rows in memory, since NumPy is slow on short rows.
+            found = table.reshape(len(table), -1).T @ self._whole.T
+            return found.reshape(*table.shape[1:], -1).mT
+        each = [self.weighted(own, ability) for own in table.swapaxes(0, 1)]
+        return each[0][None] if len(each) == 1 else np.stack(each)
 
 
 @dataclass(frozen=True)

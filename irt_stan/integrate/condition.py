@@ -27,7 +27,7 @@ _FEWEST_VALUES_FOR_THREADS = 100_000  # on smaller arrays they only queue for th
 _LEAST_THINNING = 3
 _CELLS_PER_THINNING = 200
 _AT_ONCE = 50_000  # draws of persons, which stay in the cache
-_MANY_DRAWS = 50
+_MOST_NODES_FOR_PRODUCT = 64  # up to which a matrix product is quicker than `cumsum`
 _JITTER = 0.5  # in grid steps: just enough to leave no trace of the nodes
 _REFINEMENT = 16
 _STEEPEST_FALL = 12.0  # of the log density, from one node to the next
@@ -75,8 +75,7 @@ def condition(
 ) -> Persons:
     pattern, theta = quadrature.cells.pattern, quadrature.theta
     share = quadrature.cells.weight / len(pattern)
-    order = np.argsort(pattern)  # so that `_drawer` searches its table from end to end
-    keys = _person_keys(persons, seed)[order]
+    keys = _person_keys(persons, seed)
     draws = np.empty((len(parameters) * draws_each, len(persons)), dtype=np.float32)
     # Effects of a testlet with a small SD need a finer grid. That is costly, so with many cells
     # they are summarised from only some of the draws.
@@ -87,16 +86,15 @@ def condition(
         numbers = range(first, min(first + _DRAWS_PER_TASK, len(parameters)))
         total_mass = np.zeros((len(share), len(theta)))
         total_mean, total_square = np.zeros((2, len(share)))
-        for n in numbers:
-            mass = quadrature.posterior(parameters[n]).mass
-            mean = mass @ theta
-            variance = np.maximum(mass @ theta**2 - mean**2, 0)
-            draw = _drawer(quadrature, pattern[order], mass, mean, variance)
+        for n, mass in enumerate(quadrature.masses(parameters[first : numbers.stop]), first):
+            mean, square = np.array([theta, theta**2]) @ mass.T
+            variance = np.maximum(square - mean**2, 0)
+            draw = _drawer(quadrature, pattern, mass, mean, variance)
             rows, width = slice(n * draws_each, (n + 1) * draws_each), 1 + _AT_ONCE // draws_each
             parts = [slice(at, at + width) for at in range(0, len(keys), width)]
             drawn = in_threads(partial(draw, keys, np.arange(rows.start, rows.stop)), parts)
             for part, own in zip(parts, drawn, strict=True):
-                draws[rows, order[part]] = own.T
+                draws[rows, part] = own.T
             if centre:
                 mean = mean - share @ mean
                 variance = variance + (share @ variance - 2 * variance) / len(persons)
@@ -161,31 +159,33 @@ def _drawer(
 ) -> Callable[[NDArray[np.uint64], Ints, slice], Floats]:
     """It picks a node, jitters it, and shrinks towards the mean by just what the jitter added."""
     theta, jitter = quadrature.theta, _JITTER * quadrature.grid.step
-    # Each row sums to 1, so one running total over all rows serves every person's search.
-    running, first = np.cumsum(mass), pattern * len(theta)
-    before = np.append(0, running[len(theta) - 1 :: len(theta)])[pattern]
-    mean, shrink = mean[pattern], np.sqrt(variance / (variance + jitter**2))[pattern]
+    shrink = np.sqrt(variance / (variance + jitter**2))
 
     def draw(keys: NDArray[np.uint64], numbers: Ints, part: slice) -> Floats:
-        uniform, (low, high) = _uniforms(keys[part], numbers), first[part][[0, -1]]
-        node = _places(running[low : high + len(theta)], before[part, None] + uniform[0])
-        value = theta.take(node + (low - first[part, None]), mode="clip") + jitter * ndtri(
-            uniform[1]
-        )
-        return np.asarray(mean[part, None] + shrink[part, None] * (value - mean[part, None]))
+        uniform, own = _uniforms(keys[part], numbers), pattern[part]
+        value = theta.take(_nodes(mass.take(own, axis=0), uniform[0])) + jitter * ndtri(uniform[1])
+        return np.asarray(mean[own, None] + shrink[own, None] * (value - mean[own, None]))
 
     return draw
 
 
-def _places(rising: Floats, values: Floats) -> Ints:
-    """As `searchsorted`. A row's values lie within a few places, which are quicker to count."""
-    if values.shape[1] < _MANY_DRAWS:
-        return np.searchsorted(rising, values)
-    low, high = np.searchsorted(rising, [values.min(axis=1), values.max(axis=1)])[..., None]
-    passed = np.zeros(values.shape, dtype=np.int16)
+def _nodes(mass: Floats, uniform: Floats) -> Ints:
+    """Where each row's running total passes its uniforms. They lie within a few nodes."""
+    count, rows = mass.shape[1], np.arange(len(mass))
+    # The last total is left out, so that rounding cannot lead past the last node.
+    is_short = count <= _MOST_NODES_FOR_PRODUCT
+    running = np.tri(count - 1, count) @ mass.T if is_short else mass[:, :-1].cumsum(axis=1).T
+
+    def passed(level: Floats) -> Ints:
+        return (running < level).sum(axis=0, dtype=np.int16)
+
+    if uniform.shape[1] == 1:
+        return passed(uniform[:, 0])[:, None]
+    low, high = passed(uniform.min(axis=1)), passed(uniform.max(axis=1))
+    found = np.repeat(low[:, None], uniform.shape[1], axis=1)
     for step in range((high - low).max()):
-        passed += values > rising.take(low + step, mode="clip")
-    return np.minimum(low + passed, high)
+        found += uniform > running[np.minimum(low + step, count - 2), rows, None]
+    return np.minimum(found, high[:, None])
 
 
 def _standard_quantiles(theta: Floats, mass: Floats, probabilities: Sequence[float]) -> Floats:

@@ -16,7 +16,15 @@ from scipy.special import softmax
 from irt_stan.arrays import Floats, Ints, starts, sum_by
 from irt_stan.distinct import numbered
 from irt_stan.integrate.cells import Cells, Section
-from irt_stan.integrate.quadrature import NARROWEST, TINY, Expected, Grid, Quadrature, exponentiate
+from irt_stan.integrate.quadrature import (
+    NARROWEST,
+    TINY,
+    Expected,
+    Grid,
+    Parabolas,
+    Quadrature,
+    exponentiate,
+)
 from irt_stan.integrate.weighted_sums import Knots, has_weighted_sums
 from irt_stan.model.families.likelihood import Likelihood, Observed
 from irt_stan.model.parameters import ItemValues
@@ -258,8 +266,8 @@ class Derivatives:
         variance = at.testlet_sd[number - 1] ** 2
         delta = _DELTA * (variance + quadrature.grid.step**2)
         less = max(variance - delta, 0)
-        average, low, high = (
-            quadrature.averaging(number, v**0.5) for v in (variance, less, less + 2 * delta)
+        average, low, high = quadrature.averaging(
+            number, np.sqrt([variance, less, less + 2 * delta])
         )
         curve, change = found @ average, found @ ((high - low) / (2 * delta))
         inverse = 1 / np.where(curve > TINY, curve, np.inf)
@@ -274,7 +282,8 @@ class Derivatives:
         self, section: Section, values: ItemValues, at: Parameters, variance: float
     ) -> Pull:
         points, theta = self.quadrature.three_points, self.quadrature.theta
-        parabolas, apart = self.quadrature.parabolas(section, values, at), points[2] - points[1]
+        heights = section.weighted(section.table(points, values, at.severities), points)
+        parabolas, apart = Parabolas.through(points, heights), points[2] - points[1]
 
         def pull(weight: Floats, cell: Ints | slice) -> tuple[Floats, Floats]:
             slope, curvature = parabolas.slope[cell], parabolas.curvature[cell]

@@ -1,6 +1,8 @@
 """Persons' posteriors on a grid, in NumPy: the twin of stan/functions/quadrature.stan."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import batched
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +10,8 @@ from scipy.special import softmax
 
 from irt_stan.arrays import Floats
 from irt_stan.integrate.cells import Cells, Section
+from irt_stan.integrate.tables import Cases
 from irt_stan.model.items import Items
-from irt_stan.model.parameters import ItemValues
 from irt_stan.model.problem import Parameters
 
 STRIP = 8  # the kernel takes grids with a multiple of this many nodes
@@ -17,6 +19,8 @@ _NEAR = np.arange(1, 15) ** 2.0
 _MOMENTS = np.stack([_NEAR, _NEAR**2, _NEAR**3])
 _MOMENT_FIX = np.linalg.inv(_MOMENTS[:, :3])
 _LAYERS_REACH = 2.5
+_VALUES_AT_ONCE = 2_000_000
+_COLUMN_IN_CELLS = 8  # for the memory that working it out takes
 TINY = 1e-300
 NARROWEST = 0.6  # in steps: a narrower population would fall between the nodes
 
@@ -81,7 +85,12 @@ class Parabolas(NamedTuple):
     slope: Floats
     curvature: Floats
 
-    def averaged(self, variance: float) -> "Parabolas":
+    @classmethod
+    def through(cls, three_points: Floats, heights: Floats) -> "Parabolas":
+        (low, middle, high), apart = np.moveaxis(heights, -1, 0), three_points[2] - three_points[1]
+        return cls(middle, (high - low) / (2 * apart), (2 * middle - low - high) / apart**2)
+
+    def averaged(self, variance: Floats) -> "Parabolas":
         kept = 1 / (1 + self.curvature * variance)
         height = self.height + (np.log(kept) + kept * variance * self.slope**2) / 2
         return Parabolas(height, kept * self.slope, kept * self.curvature)
@@ -100,23 +109,51 @@ class Quadrature:
 
     def posterior(self, parameters: Parameters) -> Posterior:
         """Each pattern's posterior over the theta grid."""
-        values, first, parabolas = self.items.values(parameters.items), 0, []
-        curves = np.empty((self._with_curves.shape[1], len(self.theta)))
+        (curves,), (parabolas,) = self._cells(Cases.of(self.items, [parameters]))
+        return self._combined(parameters, curves, parabolas)
+
+    def masses(self, each: Sequence[Parameters]) -> Iterator[Floats]:
+        """Of each `posterior`. Several are worked out at once, which spares many small calls."""
+        size = sum(
+            (len(section.form) + _COLUMN_IN_CELLS * len(section.has_offset)) * self._width(number)
+            for number, section in self._sections.items()
+        )
+        for some in batched(each, 1 + _VALUES_AT_ONCE // size):
+            yield from self._masses(some)
+
+    def _masses(self, each: Sequence[Parameters]) -> Iterator[Floats]:
+        for own in zip(each, *self._cells(Cases.of(self.items, each)), strict=True):
+            yield self._combined(*own).mass
+
+    def _width(self, number: int) -> int:
+        section, nodes = self._sections[number], self.grid.nodes[number]
+        return 3 if section.is_quadratic else nodes * max(self.grid.layers * section.is_bifactor, 1)
+
+    def _cells(self, cases: Cases) -> tuple[Floats, Floats]:
+        """By case and cell: log likelihoods over theta, and the coefficients of parabolas."""
+        count = len(cases.severities)
+        curves = np.empty((count, self._with_curves.shape[1], len(self.theta)))
+        parabolas = np.empty((count, self._with_parabolas.shape[1], 3))
+        rest = {False: curves, True: parabolas}
         for number, section in self._sections.items():
+            kind, size = section.is_quadratic, len(section.form)
+            own, rest[kind] = rest[kind][:, :size], rest[kind][:, size:]
             if section.is_quadratic:
-                variance = parameters.testlet_sd[number - 1] ** 2
-                parabolas.append(self.parabolas(section, values, parameters).averaged(variance))
-                continue
-            own = curves[first : (first := first + len(section.form))]
-            if number == 0:
-                own[:] = section.log_likelihood(self.theta, values, parameters.severities)
+                variance = cases.testlet_sd[:, number - 1, None] ** 2
+                height, slope, curvature = self._parabolas(section, cases).averaged(variance)
+                np.stack([height, slope, curvature / -2], axis=-1, out=own)
+            elif number == 0:
+                own[:] = section.log_likelihoods(self.theta, cases)
             else:
-                (own[:],), peak = self._averaged(number, values, parameters, powers=[0])
-                np.log(np.maximum(own, TINY, out=own), out=own)
-                own += peak
+                (found,), peak = self._averaged(number, cases, powers=[0])
+                np.log(np.maximum(found, TINY, out=found), out=found)
+                np.add(found, peak, out=own)
+        return curves, parabolas
+
+    def _combined(self, parameters: Parameters, curves: Floats, parabolas: Floats) -> Posterior:
         mass = self._with_curves @ curves
-        if parabolas:
-            mass += (self._with_parabolas @ np.hstack(parabolas).T * [1, 1, -0.5]) @ self._powers
+        if len(parabolas):
+            mass += (self._with_parabolas @ parabolas) @ self._powers
         log_prior = self.log_prior(parameters)
         mass += log_prior if len(log_prior) == 1 else log_prior[self.cells.population]
         peak = exponentiate(mass)
@@ -126,68 +163,70 @@ class Quadrature:
 
     def log_lik_at_zero(self, parameters: Parameters) -> Floats:
         """Of each pattern at an ability of 0, lacking the same offsets as `posterior`."""
-        values = self.items.values(parameters.items)
-        by_cell = [
-            section.log_likelihood(np.zeros(1), values, parameters.severities)
-            for section in self._sections.values()
-        ]
-        return self.cells.patterns @ np.concatenate(by_cell)[:, 0]
+        case = Cases.of(self.items, [parameters])
+        by_cell = [own.log_likelihoods(np.zeros(1), case) for own in self._sections.values()]
+        return self.cells.patterns @ np.concatenate(by_cell, axis=None)
 
     def effect_moments(self, parameters: Parameters) -> Floats:
         """E[u] and E[u^2] of each testlet effect, in the order of `Problem.effects`."""
         if len(self.cells.sections) == 1:
             return np.empty((2, 0))
         mass, moments = self.posterior(parameters).mass, []
+        case = Cases.of(self.items, [parameters])
         for number, section in self._sections.items():
             if number > 0:
                 find = (
                     self._moments_in_closed_form if section.is_quadratic else self._moments_on_grid
                 )
-                moments.append(find(number, parameters, mass[self.cells.pattern[section.persons]]))
+                moments.append(find(number, case, mass[self.cells.pattern[section.persons]]))
         return np.concatenate(moments, axis=1)
 
     def _averaged(
-        self, number: int, values: ItemValues, parameters: Parameters, powers: list[int]
+        self, number: int, cases: Cases, powers: list[int]
     ) -> tuple[list[Floats], Floats]:
-        """By cell and theta, the mean of the likelihood times powers of the effect. Over a peak."""
-        section, sd = self._sections[number], parameters.testlet_sd[number - 1]
+        """By case, cell and theta: the mean of the likelihood times powers of the effect.
+
+        They are over a peak, whose log comes second.
+        """
+        section, sd = self._sections[number], cases.testlet_sd[:, number - 1]
         if section.is_bifactor:
             weight = softmax(-((u := self.grid.effect_points()) ** 2) / 2)
-            table = section.layered_table(self.theta, u, values, parameters.severities)
-            peak = exponentiate(found := section.weighted(table, None))
-            found = found.reshape(len(found), len(u), -1)
-            return [(weight * (sd * u) ** power) @ found for power in powers], peak
-        found = section.log_likelihood(self.grid.points(number), values, parameters.severities)
+            each = []
+            for case, severities in enumerate(cases.severities):
+                table = section.layered_table(self.theta, u, cases.values_in(case), severities)
+                peak = exponentiate(found := section.weighted(table, None))
+                found = found.reshape(len(found), len(u), -1)
+                each.append([*((weight * (sd[case] * u) ** n) @ found for n in powers), peak])
+            *means, peak = map(np.array, zip(*each, strict=True))
+            return means, peak
+        found = section.log_likelihoods(self.grid.points(number), cases)
         peak, average = exponentiate(found), self.averaging(number, sd)
         u = self.grid.step * self._offsets[self.grid.nodes[number]]
         return [found @ (average * u**power if power else average) for power in powers], peak
 
-    def averaging(self, number: int, sd: float) -> Floats:
-        """From a testlet's nodes to theta's, over an effect with this SD."""
+    def averaging(self, number: int, sds: Floats) -> Floats:
+        """For each SD of a testlet's effect, the matrix from its nodes to theta's."""
         offsets = self._offsets[self.grid.nodes[number]]
-        return effect_weights(sd / self.grid.step, sum(offsets.shape) // 2)[np.abs(offsets)]
+        weights = [effect_weights(sd / self.grid.step, sum(offsets.shape) // 2) for sd in sds]
+        return np.take(weights, np.abs(offsets), axis=1)
 
-    def _moments_on_grid(self, number: int, parameters: Parameters, mass: Floats) -> Floats:
-        values, cell = self.items.values(parameters.items), self._sections[number].cell
-        (curve, *moments), _ = self._averaged(number, values, parameters, [0, 1, 2])
-        inverse = 1 / np.where(curve > TINY, curve, np.inf)
-        return np.array([np.vecdot(mass, (own * inverse)[cell]) for own in moments])
+    def _moments_on_grid(self, number: int, case: Cases, mass: Floats) -> Floats:
+        (curve, *moments), _ = self._averaged(number, case, [0, 1, 2])
+        inverse, cell = 1 / np.where(curve > TINY, curve, np.inf), self._sections[number].cell
+        return np.array([np.vecdot(mass, (own * inverse)[0, cell]) for own in moments])
 
-    def _moments_in_closed_form(self, number: int, parameters: Parameters, mass: Floats) -> Floats:
-        section, variance = self._sections[number], parameters.testlet_sd[number - 1] ** 2
-        values = self.items.values(parameters.items)
-        _, slope, curvature = self.parabolas(section, values, parameters)
-        slope, curvature = slope[section.cell], curvature[section.cell]
+    def _moments_in_closed_form(self, number: int, case: Cases, mass: Floats) -> Floats:
+        section, variance = self._sections[number], case.testlet_sd[0, number - 1] ** 2
+        _, slope, curvature = (own[0, section.cell] for own in self._parabolas(section, case))
         _, theta, square = self._powers @ mass.T
         unsure = variance / (1 + curvature * variance)
         mean = unsure * (slope - curvature * theta)
         return np.array([mean, mean**2 + unsure + (unsure * curvature) ** 2 * (square - theta**2)])
 
-    def parabolas(self, section: Section, values: ItemValues, parameters: Parameters) -> Parabolas:
+    def _parabolas(self, section: Section, cases: Cases) -> Parabolas:
+        """By case and cell."""
         points = self.three_points
-        apart = points[2] - points[1]
-        low, middle, high = section.log_likelihood(points, values, parameters.severities).T
-        return Parabolas(middle, (high - low) / (2 * apart), (2 * middle - low - high) / apart**2)
+        return Parabolas.through(points, section.log_likelihoods(points, cases))
 
     def log_prior(self, parameters: Parameters) -> Floats:
         """By population and node."""
@@ -200,8 +239,11 @@ class Quadrature:
 
 def exponentiate(log_values: Floats) -> Floats:
     """In place, each row scaled to a peak of 1. Returns the logs of the peaks."""
-    # Along short rows, argmax is several times as fast as max.
-    peak = log_values[np.arange(len(log_values)), log_values.argmax(axis=1)][:, None]
+    if log_values.strides[-1] == log_values.itemsize:
+        # Along short rows, argmax is several times as fast as max.
+        peak = np.take_along_axis(log_values, log_values.argmax(axis=-1, keepdims=True), axis=-1)
+    else:
+        peak = log_values.max(axis=-1, keepdims=True)
     log_values -= peak
     # The floor is the kernel's. It also keeps slow subnormal numbers out.
     np.exp(np.maximum(log_values, -200, out=log_values), out=log_values)

@@ -1,13 +1,44 @@
 """Responses of one likelihood as weights on the columns of a table over ability."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from irt_stan.arrays import Floats, Ints, Mask, starts
 from irt_stan.distinct import distinct_cases, numbered
 from irt_stan.model.families.likelihood import Likelihood, Observed, Term
+from irt_stan.model.items import Items
 from irt_stan.model.parameters import ItemValues
+from irt_stan.model.problem import Parameters
+
+
+class Cases(NamedTuple):
+    """Several values of the parameters. `values` are by item and case, and the rest by case."""
+
+    values: ItemValues
+    severities: Floats
+    testlet_sd: Floats
+
+    @classmethod
+    def of(cls, items: Items, each: Sequence[Parameters]) -> "Cases":
+        blocks = {
+            name: np.array([own.items.get(name, ()) for own in each]) for name in items.parameters
+        }
+        return cls(
+            ItemValues({name: own.swapaxes(0, 1) for name, own in items.values(blocks).items()}),
+            np.array([own.severities for own in each]),
+            np.array([own.testlet_sd for own in each]),
+        )
+
+    def values_in(self, case: int) -> ItemValues:
+        return ItemValues({name: own[:, case] for name, own in self.values.items()})
+
+
+def _as_more_items(values: ItemValues) -> ItemValues:
+    count = values.difficulty.size
+    return ItemValues({name: own.reshape(count, *own.shape[2:]) for name, own in values.items()})
 
 
 @dataclass(frozen=True)
@@ -46,6 +77,22 @@ class Table:
         each = own.take(self.pointwise_item)
         columns = self.likelihood.log_density(self.pointwise, each.eta(ability[:, None]), each)
         return np.concatenate([main, columns.T])
+
+    def at_each(self, ability: Floats, cases: Cases) -> Floats:
+        """By column, case and ability. An item counts as a new one in each case."""
+        own, count = cases.values.take(self.items), len(cases.severities)
+        own["difficulty"] += cases.severities.T[self.raters]
+        parts, shape = [], (-1, count, len(ability))
+        if len(self.owner):
+            # With equal slopes, the linear columns that come first are all one.
+            main = self.likelihood.table(ability, _as_more_items(own), False)
+            parts.append(main.reshape(shape)[-len(self.owner) :])
+        if len(self.pointwise_item):
+            each = _as_more_items(own.take(self.pointwise_item))
+            observed = self.pointwise.take(np.arange(len(self.pointwise_item)).repeat(count))
+            columns = self.likelihood.log_density(observed, each.eta(ability[:, None]), each)
+            parts.append(columns.T.reshape(shape))
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def in_layers(self, theta: Floats, u: Floats, own: ItemValues) -> Floats:
         """Over each standardised testlet effect and then theta, for slopes that are not equal."""

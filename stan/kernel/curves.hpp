@@ -124,8 +124,6 @@ void share_among_layers(const Section& section, const double* likelihood, const 
 
 void make_curves(const Section& section, const Design& design, const double* table,
                  const Workspace& work) {
-  clear(work.posterior + size_t(section.first_cell) * section.theta_nodes,
-        size_t(section.end_cell - section.first_cell) * section.theta_nodes);
   for (int first = section.first_cell; first < section.end_cell; first += kBatch) {
     const int end = smaller(first + kBatch, section.end_cell);
     for (int c = first; c < end; c++) {
@@ -136,12 +134,9 @@ void make_curves(const Section& section, const Design& design, const double* tab
     for (int c = first; c < end; c++)
       work.peak[c] = max_of(work.batch + (c - first) * section.nodes, section.nodes);
     for (int c = first; c < end; c++) {
-      const double* log_likelihood = work.batch + (c - first) * section.nodes;
       double* likelihood = section.likelihood_of(c);
-      const double peak = work.peak[c];
       work.is_parabola[c] = false;
-      for (int q = 0; q < section.nodes; q += kLanes)
-        at(likelihood + q) = floored_exp(at(log_likelihood + q) - peak);
+      exponentiate(work.batch + (c - first) * section.nodes, work.peak[c], likelihood, section.nodes);
       if (section.layers) add_layers(section, likelihood, work.curve + size_t(c) * section.theta_nodes);
     }
     if (section.weights)
@@ -162,7 +157,7 @@ void differentiate_curves(const Section& section, const Design& design, double* 
     if (section.weights) {
       const double* curve = work.curve + size_t(first) * section.theta_nodes;
       const double* likelihood = section.likelihood_of(first);
-      for (int i = 0; i < cells * section.theta_nodes; i += kLanes) at(mass + i) /= at(curve + i);
+      divide(mass, curve, cells * section.theta_nodes);
       correlate(section, cells, mass, likelihood, by_offset);
       convolve(section, cells, mass, section.theta_nodes, work.batch, section.nodes);
       mass = work.batch;

@@ -6,7 +6,7 @@ namespace irt_kernel {
 
 // Every grid has a multiple of this many nodes.
 constexpr int kStrip = 8;
-// Cells are worked on this many at a time, so that their curves stay in the first-level cache.
+// Cells and persons are worked on this many at a time, so that their curves stay in the first-level cache.
 constexpr int kBatch = 32;
 
 struct ColumnSums {
@@ -67,8 +67,8 @@ struct Workspace {
   double* peak;          // cells
   Parabola* parabola;    // cells
   bool* is_parabola;     // cells
-  int* own_curves;       // sections
-  int* own_parabolas;    // sections
+  int* own_curves;       // kBatch by sections
+  int* own_parabolas;    // the same
   double* theta;         // theta nodes, in steps
   double* batch;         // kBatch by the most nodes
   double* row;           // the most nodes
@@ -80,11 +80,15 @@ struct Workspace {
 using Integrate = double(const Design&, const Arguments<const double>& value,
                          const Arguments<double>& gradient, const Workspace&);
 
+// Gives each person's posterior over theta, a row each.
+using Posteriors = void(const Design&, const Arguments<const double>& value, double* mass,
+                        const Workspace&);
+
 // Replaces x with log(1 + exp(x)), and gives the derivative. `count` is a multiple of kStrip.
 using Softplus = void(double* x, double* derivative, size_t count);
 
-namespace portable { Integrate integrate; Softplus softplus; }
-namespace avx2 { Integrate integrate; Softplus softplus; }
-namespace avx512 { Integrate integrate; Softplus softplus; }
+namespace portable { Integrate integrate; Posteriors posteriors; Softplus softplus; }
+namespace avx2 { Integrate integrate; Posteriors posteriors; Softplus softplus; }
+namespace avx512 { Integrate integrate; Posteriors posteriors; Softplus softplus; }
 
 }  // namespace irt_kernel

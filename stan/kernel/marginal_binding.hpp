@@ -2,41 +2,16 @@
 #pragma once
 #include <stan/math.hpp>
 
-#include <algorithm>
-
 #include "builds.hpp"
 #include "marginal.hpp"
+#include "recent.hpp"
+#include "workspace.hpp"
 
 namespace irt_kernel {
 
-// From Stan's arena, which keeps its pages between gradients. Aligned to a cache line.
-template <class Element = double>
-Element* scratch(size_t n) {
-  const size_t bytes = (n * sizeof(Element) / 64 + 2) * 64;
-  char* block = stan::math::ChainableStack::instance_->memalloc_.alloc_array<char>(bytes);
-  return reinterpret_cast<Element*>(block + (64 - reinterpret_cast<uintptr_t>(block) % 64) % 64);
-}
-
-inline Workspace make_workspace(const Design& design) {
-  size_t testlet_nodes = 0;
-  for (int t = 1; t < design.n_sections; t++) testlet_nodes += design.stored_nodes(t);
-  const size_t cells = design.section_start[design.n_sections];
-  const size_t curves = cells * design.section_nodes[0];
-  const size_t widest = *std::max_element(design.section_nodes, design.section_nodes + design.n_sections);
-  const size_t priors = size_t(design.n_populations) * design.section_nodes[0];
-  Workspace work;
-  work.likelihood = scratch(testlet_nodes);
-  for (double** each : {&work.curve, &work.posterior}) *each = scratch(curves);
-  for (double** each : {&work.prior, &work.log_prior, &work.prior_mass}) *each = scratch(priors);
-  work.peak = scratch(cells);
-  work.parabola = scratch<Parabola>(cells);
-  work.is_parabola = scratch<bool>(cells);
-  for (int** each : {&work.own_curves, &work.own_parabolas}) *each = scratch<int>(design.n_sections);
-  for (double** each : {&work.theta, &work.row}) *each = scratch(widest);
-  work.batch = scratch(kBatch * widest);
-  work.band = scratch(design.band());
-  work.band_gradient = scratch(kStrip * design.band());
-  return work;
+// From Stan's arena, which keeps its pages between gradients.
+inline char* scratch(size_t bytes) {
+  return stan::math::ChainableStack::instance_->memalloc_.alloc_array<char>(bytes);
 }
 
 template <class Tuple>
@@ -119,41 +94,43 @@ stan::return_type_t<Table, Effect, Variance, Mean, Sd> integrate_persons(
                       std::get<3>(persons).data(),
                       int(mean.size()),
                       int(effect.rows()) - 1};
-  const Eigen::MatrixXd effect_value = value_of(effect);
-  const Eigen::VectorXd variance_value = value_of(variance), mean_value = value_of(mean);
-  const Eigen::VectorXd sd_value = value_of(sd);
-  Eigen::MatrixXd effect_gradient = Eigen::MatrixXd::Zero(effect.rows(), effect.cols());
-  Eigen::VectorXd variance_gradient = Eigen::VectorXd::Zero(variance.size());
-  Eigen::VectorXd mean_gradient = Eigen::VectorXd::Zero(mean.size());
-  Eigen::VectorXd sd_gradient = Eigen::VectorXd::Zero(sd.size());
-  auto result = make_partials_propagator(table, effect, variance, mean, sd);
-
-  double total;
-  {
+  // The arguments lie end to end, and so do their gradients.
+  const auto apart = [&](auto* first) {
+    auto* after = first + table.size() + effect.size();
+    return Arguments<std::remove_pointer_t<decltype(first)>>{
+        first, first + table.size(), after, after + variance.size(), after + variance.size() + mean.size()};
+  };
+  const auto shaped = [](auto* first, const auto& like) {
+    using Plain = Eigen::Matrix<double, -1, std::decay_t<decltype(like)>::ColsAtCompileTime>;
+    using Number = std::remove_pointer_t<decltype(first)>;
+    return Eigen::Map<std::conditional_t<std::is_const_v<Number>, const Plain, Plain>>(first, like.rows(), like.cols());
+  };
+  const auto fill = [&](double* first) {
+    const auto value = apart(first);
+    shaped(value.table, table) = value_of(table);
+    shaped(value.effect, effect) = value_of(effect);
+    shaped(value.variance, variance) = value_of(variance);
+    shaped(value.mean, mean) = value_of(mean);
+    shaped(value.sd, sd) = value_of(sd);
+  };
+  const auto evaluate = [&](const double* value, double* gradient) {
     const nested_rev_autodiff returns_scratch_on_exit;
-    Eigen::Map<Eigen::VectorXd> table_value(scratch(table.size()), table.size());
-    Eigen::Map<Eigen::VectorXd> table_gradient(scratch(table.size()), table.size());
-    table_value = value_of(table);
-    table_gradient.setZero();
-    total = IRT_FASTEST(integrate)(
-        design,
-        {table_value.data(), effect_value.data(), variance_value.data(), mean_value.data(),
-         sd_value.data()},
-        {table_gradient.data(), effect_gradient.data(), variance_gradient.data(),
-         mean_gradient.data(), sd_gradient.data()},
-        make_workspace(design));
-    if constexpr (!stan::is_constant<Table>::value) {
-      // Element by element: assigning the whole would move it into memory about to be returned.
-      std::copy_n(table_gradient.data(), table.size(), partials<0>(result).data());
-    }
-  }
+    return IRT_FASTEST(integrate)(design, apart(value), apart(gradient), make_workspace(design, scratch));
+  };
+  thread_local Recent recent;
+  const auto& found =
+      recent.at(table.size() + effect.size() + variance.size() + mean.size() + sd.size(), fill, evaluate);
+
+  auto result = make_partials_propagator(table, effect, variance, mean, sd);
   if constexpr (!stan::is_constant<Table>::value) {
-    partials<1>(result) = effect_gradient;
-    partials<2>(result) = variance_gradient;
-    partials<3>(result) = mean_gradient;
-    partials<4>(result) = sd_gradient;
+    const auto gradient = apart(found.gradient.data());
+    partials<0>(result) = shaped(gradient.table, table);
+    partials<1>(result) = shaped(gradient.effect, effect);
+    partials<2>(result) = shaped(gradient.variance, variance);
+    partials<3>(result) = shaped(gradient.mean, mean);
+    partials<4>(result) = shaped(gradient.sd, sd);
   }
-  return result.build(total);
+  return result.build(found.value);
 }
 
 }  // namespace marginal_model_namespace

@@ -63,6 +63,17 @@ inline void add_scaled(double* y, double scale, const double* x, int n) {
   for (int i = 0; i < n; i += kLanes) at(y + i) += scale * at(x + i);
 }
 
+// y /= x, with one division for two registers, since it is slow. Two x's must not underflow.
+inline void divide(double* y, const double* x, int n) {
+  int i = 0;
+  for (; i + 2 * kLanes <= n; i += 2 * kLanes) {
+    const Vector first = at(x + i), second = at(x + i + kLanes), inverse = 1 / (first * second);
+    at(y + i) *= second * inverse;
+    at(y + i + kLanes) *= first * inverse;
+  }
+  if (i < n) at(y + i) /= at(x + i);
+}
+
 // exp(x) for x <= 0, to 1e-14. It never falls below exp(-200), so curves can be divided by.
 inline Vector floored_exp(Vector x) {
   constexpr double kRounder = 6755399441055744.0;  // adding it leaves the nearest integer
@@ -75,6 +86,11 @@ inline Vector floored_exp(Vector x) {
   const Vector high =
       (1. / 40320 + r * (1. / 362880)) + r2 * (1. / 3628800 + r * (1. / 39916800));
   return (low + r4 * (middle + r4 * high)) * (Vector)(((Bits)shifted + 1023) << 52);
+}
+
+// y = exp(x - peak)
+inline void exponentiate(const double* x, double peak, double* y, int n) {
+  for (int i = 0; i < n; i += kLanes) at(y + i) = floored_exp(at(x + i) - peak);
 }
 
 // log(1 + x) for x from 0 to 1, to 1e-16, by the series of 2 atanh(x / (2 + x)).

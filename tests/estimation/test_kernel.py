@@ -7,14 +7,23 @@ import pytest
 from numpy.testing import assert_allclose
 
 from irt_stan.estimation.coordinates import Coordinates
+from irt_stan.estimation.kernel import CompiledQuadrature
 from irt_stan.estimation.marginal import flattened, unflattened
 from irt_stan.estimation.marginal_data import marginal_data
 from irt_stan.estimation.rough_fit import rough_fit
 from irt_stan.estimation.stan import running
 from irt_stan.integrate.cells import build_cells
-from irt_stan.integrate.quadrature import STRIP, Grid
+from irt_stan.integrate.quadrature import STRIP, Grid, Quadrature
 from tests import oracle
-from tests.problems import EACH_AND_MIXED, MIXED, as_model, parameters_at, random_point, simulate
+from tests.problems import (
+    EACH_AND_MIXED,
+    MIXED,
+    as_model,
+    parameters_at,
+    random_point,
+    read_problem,
+    simulate,
+)
 
 CASES = {
     **{f"{name} single": {"families": of} for name, of in EACH_AND_MIXED.items()},
@@ -113,6 +122,72 @@ def test_every_build_matches_plain_stan(name, in_stan, monkeypatch):
 @pytest.mark.parametrize("name", CASES)
 def test_matches_dense_quadrature(name, in_stan):
     assert_matches_dense(name, *in_stan(*case(name)[2:]))
+
+
+def assert_same_posteriors(problem, grid, each, monkeypatch):
+    plain = Quadrature(problem.items, build_cells(problem), grid)
+    expected = [plain.posterior(parameters).mass for parameters in each]
+    assert np.abs(expected[0] - expected[1]).max() > 1e-3
+    assert_allclose([*plain.masses(each)], expected, rtol=0, atol=1e-12)
+    for build in ("portable", "avx2", "fastest"):
+        monkeypatch.setenv("IRT_STAN_KERNEL", build)
+        found = CompiledQuadrature(plain.items, plain.cells, grid).masses(each)
+        assert_allclose([*found], expected, rtol=0, atol=1e-9, err_msg=build)
+
+
+def two_cases(coordinates):
+    rng = np.random.default_rng(4)
+    return [parameters_at(coordinates, random_point(coordinates, rng, 0.3)) for _ in range(2)]
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_kernel_without_stan_gives_the_posteriors_of_numpy(name, monkeypatch):
+    _, coordinates, data, _ = case(name)
+    nodes = data["sections"][0].clip(data["sections"][0][0])
+    grid = Grid(STEPS[name], tuple(nodes), centre=0.3)
+    assert_same_posteriors(coordinates.problem, grid, two_cases(coordinates), monkeypatch)
+
+
+@pytest.mark.parametrize("structure", ["testlet", "bifactor"])
+def test_and_so_it_does_with_raters_and_groups(structure, monkeypatch, tmp_path):
+    simulated = simulate(MIXED, persons=80, testlet_sd=(0.5, 1.0))
+    table = simulated.table()
+    table["rater"] = np.random.default_rng(5).choice(list("abc"), len(table))
+    table["school"] = np.where(simulated.rows["person"] % 2, "odd", "even")
+    table.to_csv(tmp_path / "responses.csv", index=False)
+    problem = read_problem(
+        tmp_path,
+        data={"path": "responses.csv"},
+        items=simulated.rules,
+        model={"structure": structure, "group": "school"},
+        fit={"method": "mml"},
+    )
+    assert problem.n_versions > 1 and len(build_cells(problem).populations.group) == 2
+    grid = Grid(0.25, (48, 48, 48), layers=15 * (structure == "bifactor"))
+    cases = two_cases(Coordinates(problem, rough_fit(problem)))
+    assert_same_posteriors(problem, grid, cases, monkeypatch)
+
+
+def test_a_point_that_comes_again_has_the_same_gradient():
+    *_, data, point = case("mixed testlet")
+    order = [0, 1, 0, 0, 2, 1, *range(3, 14), 0, 13, 5] * 4  # for as many processes
+    points = flattened(point) + np.random.default_rng(6).normal(0, 0.1, (14, len(flattened(point))))
+    with running("marginal", seed=1) as program:
+        program.set_data(data)
+        alone = np.array([program.log_density(unflattened(point, row))[1] for row in points])
+        assert_allclose(program.gradients(points[order]), alone[order], rtol=0, atol=1e-12)
+
+
+def test_the_curvature_is_that_of_dense_quadrature():
+    *_, data, point = case(name := "mixed testlet")
+    with running("marginal", seed=1) as program:
+        program.set_data(data)
+        curvature = program.curvature(point)
+    for direction in np.random.default_rng(7).normal(size=(3, len(curvature))):
+        low, middle, high = (
+            dense(name, flattened(point) + h * direction) for h in (-1e-2, 0, 1e-2)
+        )
+        assert_allclose(direction @ curvature @ direction, (2 * middle - low - high) / 1e-4, 1e-3)
 
 
 def test_persons_with_the_same_responses_are_one_weighted_person():

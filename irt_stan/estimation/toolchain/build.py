@@ -26,7 +26,14 @@ from irt_stan.estimation.toolchain.cmdstan import (
 )
 from irt_stan.estimation.toolchain.make_settings import departures, environment
 from irt_stan.estimation.toolchain.scratch import children_using, kill, watched_folder
-from irt_stan.estimation.toolchain.sources import STAN_FOLDER, files_of, kernel_of, source_hash
+from irt_stan.estimation.toolchain.sources import (
+    LIBRARY_SOURCE,
+    MARGINAL,
+    STAN_FOLDER,
+    files_of,
+    kernel_of,
+    source_hash,
+)
 from irt_stan.progress import log
 from irt_stan.threads import cores
 
@@ -36,6 +43,7 @@ _KERNEL_BUILDS = {"portable": ""}
 if platform.machine() == "x86_64":
     _KERNEL_BUILDS |= {"avx2": "-mavx2 -mfma", "avx512": "-mavx512f -mfma"}
 _KERNEL_FLAGS = "-std=c++17 -O3 -fPIC -ffp-contract=fast"
+_LIBRARY = "marginal_kernel.so"
 _MOST_COMPILERS = 4  # each takes up to 4 GB
 # In a process of its own, since cmdstanpy takes CmdStan's place and settings from the environment.
 _COMPILE = "import cmdstanpy, json, sys; cmdstanpy.compile_stan_file(**json.loads(sys.argv[1]))"
@@ -54,8 +62,14 @@ def executable(program: str) -> Path:
             if not target.exists():
                 log.info("Compiling %s.stan, once; this takes a few minutes", program)
                 with watched_folder(folder) as scratch:
-                    _build(program, toolchain, scratch).replace(target)
+                    for built in _build(program, toolchain, scratch):
+                        built.replace(folder / built.name)
     return target
+
+
+def kernel_library() -> Path:
+    """The marginal program's kernel, for Python to call."""
+    return executable(MARGINAL).with_name(_LIBRARY)
 
 
 def executables(programs: Sequence[str]) -> list[Path]:
@@ -90,19 +104,29 @@ def _target(program: str, toolchain: Toolchain) -> Path:
     return cache_folder() / "programs" / f"{program}-{key}" / program
 
 
-def _build(program: str, toolchain: Toolchain, folder: Path) -> Path:
+def _build(program: str, toolchain: Toolchain, folder: Path) -> list[Path]:
+    """The program is last, so that once it is in the cache, all is."""
     require_build_tools(toolchain)
     for name in files_of(program):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(STAN_FOLDER / name, folder / name)
 
     options: dict[str, object] = {"src": str(folder / f"{program}.stan")}
+    built = [folder / program]
     if kernel := kernel_of(program):
         objects = _build_kernels(toolchain, folder / "kernel" / f"{kernel}.cpp")
         options["user_header"] = str(folder / "kernel" / f"{kernel}_binding.hpp")
         options["cpp_options"] = {"LDLIBS_LANG": " ".join(objects)}
+        if program == MARGINAL:
+            built.insert(0, _link_library(toolchain, folder, objects))
     _call([sys.executable, "-P", "-c", _COMPILE, json.dumps(options)], toolchain, folder)
-    return folder / program
+    return built
+
+
+def _link_library(toolchain: Toolchain, folder: Path, objects: list[str]) -> Path:
+    inputs = ["-shared", str(folder / LIBRARY_SOURCE), *objects, "-o", str(folder / _LIBRARY)]
+    _call([*toolchain.compiler, *_KERNEL_FLAGS.split(), *inputs], toolchain, folder)
+    return folder / _LIBRARY
 
 
 def _build_kernels(toolchain: Toolchain, source: Path) -> list[str]:

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from irt_stan.estimation.toolchain.build import VERSION_FILE, executables
+from irt_stan.estimation.toolchain.build import VERSION_FILE, executables, kernel_library
 from irt_stan.estimation.toolchain.cmdstan import find_toolchain
 from irt_stan.estimation.toolchain.sources import program_names
 from irt_stan.progress import shown
@@ -25,7 +25,7 @@ def bundle(folder: Path) -> None:
     """On macOS the libraries are left to delocate, which cibuildwheel runs."""
     folder.mkdir(parents=True)
     with shown(True):
-        built = executables(program_names())
+        built = [*executables(program_names()), kernel_library()]
     (folder / VERSION_FILE).write_text(find_toolchain().version(), encoding="utf-8")
     (folder / "NOTICES.txt").write_text(_notices(find_toolchain().cmdstan), encoding="utf-8")
     libraries: dict[str, str] = {}

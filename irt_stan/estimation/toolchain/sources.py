@@ -9,6 +9,7 @@ _PACKAGE = Path(__file__).resolve().parents[2]
 # A wheel has the programs inside the package; a checkout has them beside it.
 STAN_FOLDER = _PACKAGE / "stan" if (_PACKAGE / "stan").is_dir() else _PACKAGE.parent / "stan"
 JOINT, MARGINAL = "joint", "marginal"
+LIBRARY_SOURCE = "kernel/marginal_library.cpp"
 _INCLUDE = re.compile(r"^ *#include\s+(\S+)", re.MULTILINE)
 _KERNEL_FUNCTION = re.compile(r"\n? *// In kernel/\.\n[^(]+ (\w+)\([^;]+;\n")
 _KERNEL_CALL = re.compile(r"// Fast, for: (.+)\n[^;]+;")
@@ -29,6 +30,8 @@ def files_of(program: str) -> list[str]:
     files = [f"{program}.stan"]
     if kernel := kernel_of(program):
         files += [f"kernel/{kernel}.cpp", f"kernel/{kernel}_binding.hpp"]
+    if program == MARGINAL:
+        files.append(LIBRARY_SOURCE)
     for name in files:
         text = (STAN_FOLDER / name).read_text(encoding="utf-8")
         if name.endswith(".stan"):
