@@ -16,7 +16,7 @@ functions {
 
   // In kernel/.
   real integrate_persons(vector table, matrix effect, vector variance, vector mean, vector sd,
-                         data tuple(array[] int, array[] int, array[] int) sections,
+                         data tuple(array[] int, array[] int, array[] int, vector) sections,
                          data tuple(array[] int, array[] int, vector) forms,
                          data tuple(array[] int, array[] int, vector) cells, array[] int form,
                          data tuple(array[] int, array[] int, array[] int, vector) persons);
@@ -78,6 +78,7 @@ data {
   int<lower=1> n_blocks;                 // items of one section with one likelihood
   array[n_blocks] int likelihood;        // its `code` in irt_stan/model/families
   array[n_blocks] int equal_slopes, inflated, is_bifactor, block_nodes;
+  array[n_blocks] real block_step;
   int n_scores;                          // those that are possible, in each block of ordinal items
   array[n_blocks + 1] int score_start;
   array[n_scores] int scores;
@@ -98,7 +99,7 @@ data {
   // See integrate_persons_plainly.
   real<lower=0> grid_step;
   int n_forms, n_form_terms, n_cells, n_cell_terms, n_persons, n_person_cells;
-  tuple(array[T + 1] int, array[T + 2] int, array[T + 1] int) sections;
+  tuple(array[T + 1] int, array[T + 2] int, array[T + 1] int, vector[T + 1]) sections;
   tuple(array[n_forms + 1] int, array[n_form_terms] int, vector[n_form_terms]) forms;
   tuple(array[n_cells + 1] int, array[n_cell_terms] int, vector[n_cell_terms]) cells;
   array[n_cells] int form;
@@ -119,6 +120,7 @@ transformed data {
                                       A > 0 ? F : 0, n_free_means, R, D, E});
   vector[1] shift = zeros_vector(1);
   matrix[42, 5] nodes = score_nodes(40);
+  real narrowest = 0.6;  // in steps: a narrower Normal would fall between the nodes
   int reach = max(14, n_effect_nodes);
   for (t in 2 : T + 1) {
     reach = max(reach, sections.3[t] == 2 ? 0 : (sections.1[t] + sections.1[1]) %/% 2);
@@ -173,7 +175,7 @@ model {
     int main_end = inflation_end - Q * 3 * n * inflated[k];
     if (main_end > table_start[k]) {
       table[table_start[k] + 1 : main_end] = to_vector(block_table_lp(
-        likelihood[k], equal_slopes[k], grid(Q, grid_step), totals[i], slope[i], difficulty[i],
+        likelihood[k], equal_slopes[k], grid(Q, block_step[k]), totals[i], slope[i], difficulty[i],
         of_item[version_item[i], 3 : ], scores[score_start[k] + 1 : score_start[k + 1]], nodes, use_kernel));
       if (is_bifactor[k] && likelihood[k] != 4) {
         // The linear term is gain * ability, which no difficulty moves. Its node at Q / 2 + 2 is one step.
@@ -186,28 +188,29 @@ model {
     if (inflated[k]) {
       target += inflation_offset(totals[i], of_item[version_item[i], 4 : 5]);
       table[main_end + 1 : inflation_end] = to_vector(inflation_table(
-        grid(Q, grid_step), slope[i], difficulty[i], of_item[version_item[i], 4 : 5]));
+        grid(Q, block_step[k]), slope[i], difficulty[i], of_item[version_item[i], 4 : 5]));
     }
     if (last >= first) {
       array[last - first + 1] int j = pointwise_version[first : last];
       table[inflation_end + 1 : table_start[k + 1]] = to_vector(pointwise_log_density(
         likelihood[k], pointwise_response[first : last], pointwise_exposure[first : last],
-        eta_table(grid(Q, grid_step), slope[j], difficulty[j]), of_item[version_item[j], 3 : ]));
+        eta_table(grid(Q, block_step[k]), slope[j], difficulty[j]), of_item[version_item[j], 3 : ]));
     }
   }
   real step = grid_step * unit[1];
-  matrix[reach + 1, T] effect;
+  matrix[reach + 1, T] effect = rep_matrix(0, reach + 1, T);
+  vector[T] variance = square(testlet_sd / step);
   for (t in 1 : T) {
     if (sections.3[t + 1] == 2) {
       effect[ : , t] = append_row(softmax(-0.5 * square(effect_nodes)), zeros_vector(reach + 1 - n_effect_nodes));
-    } else {
+    } else if (sections.3[t + 1] == 0 && sections.4[t + 1] == 1) {
       effect[ : , t] = effect_weights(abs(testlet_sd[t]) / step, reach);
+    } else if (sections.3[t + 1] == 0) {
+      variance[t] = fmax(variance[t], square(narrowest * sections.4[t + 1]));
     }
   }
-  vector[T] variance = square(testlet_sd / step);
   vector[n_populations] centre = population * coefficient / step;
-  // A narrower population would fall between the nodes.
-  vector[n_populations] spread = fmax(trait_sd[1] / step * sd_ratio[population_group], 0.6);
+  vector[n_populations] spread = fmax(trait_sd[1] / step * sd_ratio[population_group], narrowest);
 
   target += use_kernel
     ? integrate_persons(table, effect, variance, centre, spread, sections, forms, cells, form, persons)

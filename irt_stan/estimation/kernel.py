@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -48,7 +49,7 @@ class CompiledQuadrature(Quadrature):
         super().__init__(items, cells, grid)
         self._posteriors = ctypes.CDLL(kernel_library()).irt_posteriors
         self._posteriors.restype = ctypes.c_bool
-        self._nodes = kernel_nodes(cells, grid)
+        self._tabulated = replace(grid, nodes=tuple(kernel_nodes(cells, grid)))
         self._reach = max(_LEAST_REACH, grid.layers, (max(grid.nodes) + grid.nodes[0]) // 2)
         design = kernel_design(cells, grid)
         # As `Design` in stan/kernel/marginal.hpp.
@@ -67,13 +68,13 @@ class CompiledQuadrature(Quadrature):
     def _masses(self, each: Sequence[Parameters]) -> Iterator[Floats]:
         cases, (step, centre) = Cases.of(self.items, each), (self.grid.step, self.grid.centre)
         tables = np.hstack([self._tables(number, cases) for number in self._sections])
-        populations = self.cells.populations
+        populations, strides = self.cells.populations, self.grid.all_strides[1:]
         for parameters, table, sds in zip(each, tables, cases.testlet_sd / step, strict=True):
             # As `Arguments` there.
             arguments = _struct(
                 table,
                 [self._effect_weights(number, sd) for number, sd in enumerate(sds, 1)],
-                sds**2,
+                np.maximum(sds, NARROWEST * strides * (strides != 1)) ** 2,
                 (parameters.prior_mean(populations) - centre) / step,
                 np.maximum(parameters.prior_sd(populations) / step, NARROWEST),
             )
@@ -84,12 +85,12 @@ class CompiledQuadrature(Quadrature):
 
     def _tables(self, number: int, cases: Cases) -> Floats:
         """A row for each case, with a section's columns end to end."""
-        section, count = self._sections[number], self._nodes[number]
+        section = self._sections[number]
         if section.is_bifactor:
             u, each = self.grid.effect_points(), enumerate(cases.severities)
             layered = (section.layered_table(self.theta, u, cases.values_in(n), s) for n, s in each)
             return np.array([own.ravel() for own in layered])
-        points = self.grid.centre + self.grid.step * (np.arange(count) - count // 2)
+        points = self._tabulated.points(number)
         return section.tables_at(points, cases).swapaxes(0, 1).reshape(len(cases.severities), -1)
 
     def _effect_weights(self, number: int, sd: float) -> Floats:

@@ -20,6 +20,7 @@ from irt_stan.integrate.grid import (
     grid_error,
 )
 from irt_stan.integrate.quadrature import Quadrature
+from irt_stan.integrate.strides import with_strides
 from irt_stan.model.blocks import Draws, parameters_of
 from irt_stan.model.problem import Parameters, Problem
 from irt_stan.model.scale import in_reported_unit
@@ -60,9 +61,12 @@ class OnGrid(ABC):
         )
         self.fit_grid_to([near or self._first_guess()])
 
-    def fit_grid_to(self, cases: Sequence[Parameters]) -> None:
-        self._cases = list(cases)
-        self.grid = choose_grid(self.problem.items, self.cells, cases, self.tolerance / HEADROOM)
+    def fit_grid_to(self, cases: Sequence[Parameters], are_bounds: bool = False) -> None:
+        """If the cases bound every SD from below too, the grid can be leaner."""
+        self._cases, items, tolerance = list(cases), self.problem.items, self.tolerance / HEADROOM
+        self.grid = choose_grid(items, self.cells, cases, tolerance)
+        if are_bounds:
+            self.grid = with_strides(items, self.cells, self.grid, cases, tolerance)
         self._load()
 
     @abstractmethod

@@ -21,13 +21,14 @@ from irt_stan.estimation.step_size import try_normal_step
 from irt_stan.estimation.vi import approximate_at_mode
 from irt_stan.integrate.condition import condition
 from irt_stan.integrate.grid import ability_sds
-from irt_stan.integrate.quadrature import Quadrature
+from irt_stan.integrate.quadrature import Grid, Quadrature
 from irt_stan.model.blocks import Draws, each_draw, with_derived, without_empty
 from irt_stan.model.estimate import summarise
 from irt_stan.model.problem import Parameters, Problem
 from irt_stan.model.scale import located
 from irt_stan.progress import log
 from irt_stan.spec.fit import FitSettings
+from irt_stan.threads import in_threads
 
 _STEP_SIZE_WARMUP = 50
 _FULL_WARMUP = 200
@@ -80,18 +81,20 @@ def sample_marginally(
         mode = engine.find_mode()
         start, covariance = _start(engine, mode, settings)
         cases = _plausible_cases(engine, mode, np.sqrt(np.diag(covariance)))
-        engine.fit_grid_to(cases)
+        engine.fit_grid_to(cases, are_bounds=True)
         for last_grid in (False, True):
             if settings.method == "vi":
                 fit = concluded(approximate_at_mode(program, settings, mode.point), True)
             else:
                 untuned = try_normal_step(program, settings, start)
                 fit = sample_until_converged(program, settings, start, concluded, untuned)
-            error = max(map(engine.grid_error, _demanding_draws(drawn, _DRAWS_CHECKED)))
+            error = max(
+                in_threads(engine.grid_error, _demanding_draws(drawn, engine.grid, _DRAWS_CHECKED))
+            )
             if error <= settings.grid_tolerance or last_grid:
                 break
             log.info("The draws outran the grid: starting again on a better one")
-            engine.fit_grid_to(cases + _demanding_draws(drawn, _DRAWS_FOR_NEW_GRID))
+            engine.fit_grid_to(cases + _demanding_draws(drawn, engine.grid, _DRAWS_FOR_NEW_GRID))
     assert fit
     return replace(fit, verdict=fit.verdict.with_grid_error(error, settings.grid_tolerance))
 
@@ -169,12 +172,19 @@ def _plausible_cases(engine: Marginal, mode: Mode, raw_sd: Floats) -> list[Param
     ]
 
 
-def _demanding_draws(cases: list[Parameters], count: int) -> list[Parameters]:
-    """`count` each in order of width and of steepness, evenly spaced from extreme to extreme."""
+def _demanding_draws(cases: list[Parameters], grid: Grid, count: int) -> list[Parameters]:
+    """`count` each in order of width and of steepness, evenly spaced from extreme to extreme.
+
+    With them is the one in which a testlet with a stride has its SD furthest down.
+    """
     width = [ability_sds(case).max() for case in cases]
     steepness = [np.linalg.norm([*case.slope, 1]) / case.group_sds.min() for case in cases]
     ranks = np.linspace(0, len(cases) - 1, count).astype(int)
-    return [cases[n] for n in np.union1d(np.argsort(width)[ranks], np.argsort(steepness)[ranks])]
+    chosen = {*np.argsort(width)[ranks], *np.argsort(steepness)[ranks]}
+    if (is_strided := grid.all_strides[1:] > 1).any():
+        sds = np.array([case.testlet_sd[is_strided] for case in cases])
+        chosen.add((sds / sds.mean(axis=0)).min(axis=1).argmin())
+    return [cases[n] for n in sorted(chosen)]
 
 
 def _conclude_if_ready(

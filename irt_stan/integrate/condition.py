@@ -77,15 +77,14 @@ def condition(
     share = quadrature.cells.weight / len(pattern)
     keys = _person_keys(persons, seed)
     draws = np.empty((len(parameters) * draws_each, len(persons)), dtype=np.float32)
-    # Effects of a testlet with a small SD need a finer grid. That is costly, so with many cells
-    # they are summarised from only some of the draws.
-    fine = Quadrature(quadrature.items, quadrature.cells, quadrature.grid.finer())
+    # Effects are costly, so with many cells they are summarised from only some of the draws.
     thinning = _LEAST_THINNING + quadrature.cells.patterns.nnz // _CELLS_PER_THINNING
 
     def work(first: int) -> _Sums:
         numbers = range(first, min(first + _DRAWS_PER_TASK, len(parameters)))
         total_mass = np.zeros((len(share), len(theta)))
         total_mean, total_square = np.zeros((2, len(share)))
+        moments = []
         for n, mass in enumerate(quadrature.masses(parameters[first : numbers.stop]), first):
             mean, square = np.array([theta, theta**2]) @ mass.T
             variance = np.maximum(square - mean**2, 0)
@@ -98,10 +97,11 @@ def condition(
             if centre:
                 mean = mean - share @ mean
                 variance = variance + (share @ variance - 2 * variance) / len(persons)
+            if effects and (n - first) % thinning == 0:
+                moments.append(quadrature.effect_moments(parameters[n], mass))
             total_mass += mass
             total_mean += mean
             total_square += variance + mean**2
-        moments = [fine.effect_moments(parameters[n]) for n in numbers[::thinning] if effects]
         of_effects = len(numbers) * np.mean(moments or np.empty((1, 2, 0)), axis=0)
         return _Sums(total_mass, total_mean, total_square, of_effects)
 

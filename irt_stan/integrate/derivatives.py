@@ -266,7 +266,7 @@ class Derivatives:
         variance = at.testlet_sd[number - 1] ** 2
         delta = _DELTA * (variance + quadrature.grid.step**2)
         less = max(variance - delta, 0)
-        average, low, high = quadrature.averaging(
+        average, low, high = quadrature.grid.averaging(
             number, np.sqrt([variance, less, less + 2 * delta])
         )
         curve, change = found @ average, found @ ((high - low) / (2 * delta))

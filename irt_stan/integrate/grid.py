@@ -38,11 +38,11 @@ def choose_grid(items: Items, cells: Cells, cases: Sequence[Parameters], toleran
         while True:
             log_lik = on(grid)
             # Width comes first, since a finer grid also disagrees with one that is too narrow.
-            if _error(log_lik - on(_wider(grid))) > tolerance:
+            if total_error(log_lik - on(_wider(grid))) > tolerance:
                 reach *= 1.12
-            elif (error := _error(log_lik - on(grid.finer()))) > tolerance:
+            elif (error := total_error(log_lik - on(grid.finer()))) > tolerance:
                 step *= 0.6 if error > 1e3 * tolerance else 0.88
-            elif layers and _error(log_lik - on(_deeper(grid))) > tolerance:
+            elif layers and total_error(log_lik - on(_deeper(grid))) > tolerance:
                 layers += 2 * (layers // 7)
             else:
                 break
@@ -53,7 +53,7 @@ def choose_grid(items: Items, cells: Cells, cases: Sequence[Parameters], toleran
 def grid_error(items: Items, cells: Cells, grid: Grid, case: Parameters) -> float:
     """The change in log likelihood on a grid twice as fine and half as wide again."""
     on = _log_lik_by_grid(items, cells, case)
-    return _error(on(grid) - on(_deeper(_wider(grid)).finer()))
+    return total_error(on(grid) - on(_deeper(_wider(grid)).finer()))
 
 
 def ability_sds(case: Parameters, smallest: float = SMALLEST_SD) -> Floats:
@@ -95,6 +95,6 @@ def _log_lik_by_grid(items: Items, cells: Cells, case: Parameters) -> Callable[[
     return on
 
 
-def _error(by_person: Floats) -> float:
+def total_error(by_person: Floats) -> float:
     """The total, or more if persons' errors happen to cancel or one person's stands out."""
     return float(max(abs(by_person.sum()), np.linalg.norm(by_person), 4 * abs(by_person).max()))

@@ -21,8 +21,9 @@ _MOMENT_FIX = np.linalg.inv(_MOMENTS[:, :3])
 _LAYERS_REACH = 2.5
 _VALUES_AT_ONCE = 2_000_000
 _COLUMN_IN_CELLS = 8  # for the memory that working it out takes
+_LEAST_LOG = -200  # as in the kernel. It also keeps slow subnormal numbers out
 TINY = 1e-300
-NARROWEST = 0.6  # in steps: a narrower population would fall between the nodes
+NARROWEST = 0.6  # in steps: a narrower Normal would fall between the nodes
 
 
 @dataclass(frozen=True)
@@ -30,22 +31,51 @@ class Grid:
     """Evenly spaced nodes: `nodes[0]` for theta, then each testlet's for ability.
 
     A bifactor testlet has theta's nodes in each of an odd number of `layers`, by its effect.
+    Any other may have its nodes further apart than theta's, by its entry in `strides`.
     """
 
     step: float
     nodes: tuple[int, ...]
     centre: float = 0.0
     layers: int = 0
+    strides: tuple[float, ...] = ()
+
+    @property
+    def all_strides(self) -> Floats:
+        return np.array(self.strides or [1.0] * len(self.nodes))
 
     def finer(self) -> "Grid":
         return replace(self, step=self.step / 2, nodes=tuple(2 * n for n in self.nodes))
+
+    def with_nodes(self, section: int, count: int, stride: float) -> "Grid":
+        nodes, strides = list(self.nodes), self.all_strides.tolist()
+        nodes[section], strides[section] = count, stride
+        return replace(self, nodes=tuple(nodes), strides=tuple(strides))
 
     def effect_points(self) -> Floats:
         """Of a standard normal. More layers are both closer and reach further."""
         return _LAYERS_REACH * self.layers**0.25 * np.linspace(-1, 1, self.layers)
 
     def points(self, section: int = 0) -> Floats:
-        return self.centre + self.step * (np.arange(self.nodes[section]) - self.nodes[section] // 2)
+        return self.centre + self.step * self._in_steps(section)
+
+    def _in_steps(self, section: int) -> Floats:
+        count = self.nodes[section]
+        return (np.arange(count) - count // 2) * float(self.all_strides[section])
+
+    def offsets(self, section: int) -> Floats:
+        """Of a testlet's nodes from theta's, in steps."""
+        return self._in_steps(section)[:, None] - self._in_steps(0)
+
+    def averaging(self, section: int, sds: Floats) -> Floats:
+        """For each SD of a testlet's effect, the matrix from its nodes to theta's."""
+        offsets, stride = self.offsets(section), self.all_strides[section]
+        if stride == 1:
+            weights = [effect_weights(sd / self.step, sum(offsets.shape) // 2) for sd in sds]
+            return np.take(weights, np.abs(offsets).astype(int), axis=1)
+        sd = np.maximum(sds / self.step, NARROWEST * stride)[:, None, None]
+        density = np.exp(np.maximum(-0.5 * (offsets / sd) ** 2, _LEAST_LOG))
+        return np.asarray(density * (stride / np.sqrt(2 * np.pi) / sd))
 
 
 def effect_weights(sd: float, reach: int) -> Floats:
@@ -104,8 +134,6 @@ class Quadrature:
         self._with_curves, self._with_parabolas = cells.by_kind
         self._powers = (self.theta - grid.centre) ** np.arange(3)[:, None]
         self.three_points = grid.centre + grid.step * len(self.theta) / 4 * np.arange(-1, 2)
-        theta_index = np.arange(grid.nodes[0]) - grid.nodes[0] // 2
-        self._offsets = {n: (np.arange(n) - n // 2)[:, None] - theta_index for n in set(grid.nodes)}
 
     def posterior(self, parameters: Parameters) -> Posterior:
         """Each pattern's posterior over the theta grid."""
@@ -145,10 +173,14 @@ class Quadrature:
             elif number == 0:
                 own[:] = section.log_likelihoods(self.theta, cases)
             else:
-                (found,), peak = self._averaged(number, cases, powers=[0])
-                np.log(np.maximum(found, TINY, out=found), out=found)
-                np.add(found, peak, out=own)
+                own[:] = self.log_curves(number, cases, self.grid)
         return curves, parabolas
+
+    def log_curves(self, number: int, cases: Cases, grid: Grid) -> Floats:
+        """Of a testlet, by case, cell and theta. `grid` may differ in that testlet's nodes."""
+        (found,), peak = self._averaged(number, cases, grid, powers=[0])
+        np.log(np.maximum(found, TINY, out=found), out=found)
+        return np.add(found, peak, out=found)
 
     def _combined(self, parameters: Parameters, curves: Floats, parabolas: Floats) -> Posterior:
         mass = self._with_curves @ curves
@@ -167,11 +199,12 @@ class Quadrature:
         by_cell = [own.log_likelihoods(np.zeros(1), case) for own in self._sections.values()]
         return self.cells.patterns @ np.concatenate(by_cell, axis=None)
 
-    def effect_moments(self, parameters: Parameters) -> Floats:
-        """E[u] and E[u^2] of each testlet effect, in the order of `Problem.effects`."""
-        if len(self.cells.sections) == 1:
-            return np.empty((2, 0))
-        mass, moments = self.posterior(parameters).mass, []
+    def effect_moments(self, parameters: Parameters, mass: Floats) -> Floats:
+        """E[u] and E[u^2] of each testlet effect, in the order of `Problem.effects`.
+
+        `mass` is the posterior's.
+        """
+        moments = [np.empty((2, 0))]
         case = Cases.of(self.items, [parameters])
         for number, section in self._sections.items():
             if number > 0:
@@ -182,15 +215,15 @@ class Quadrature:
         return np.concatenate(moments, axis=1)
 
     def _averaged(
-        self, number: int, cases: Cases, powers: list[int]
+        self, number: int, cases: Cases, grid: Grid, powers: list[int]
     ) -> tuple[list[Floats], Floats]:
         """By case, cell and theta: the mean of the likelihood times powers of the effect.
 
-        They are over a peak, whose log comes second.
+        They are over a peak, whose log comes second. `grid` has theta's nodes, and perhaps more.
         """
         section, sd = self._sections[number], cases.testlet_sd[:, number - 1]
         if section.is_bifactor:
-            weight = softmax(-((u := self.grid.effect_points()) ** 2) / 2)
+            weight = softmax(-((u := grid.effect_points()) ** 2) / 2)
             each = []
             for case, severities in enumerate(cases.severities):
                 table = section.layered_table(self.theta, u, cases.values_in(case), severities)
@@ -199,19 +232,15 @@ class Quadrature:
                 each.append([*((weight * (sd[case] * u) ** n) @ found for n in powers), peak])
             *means, peak = map(np.array, zip(*each, strict=True))
             return means, peak
-        found = section.log_likelihoods(self.grid.points(number), cases)
-        peak, average = exponentiate(found), self.averaging(number, sd)
-        u = self.grid.step * self._offsets[self.grid.nodes[number]]
-        return [found @ (average * u**power if power else average) for power in powers], peak
-
-    def averaging(self, number: int, sds: Floats) -> Floats:
-        """For each SD of a testlet's effect, the matrix from its nodes to theta's."""
-        offsets = self._offsets[self.grid.nodes[number]]
-        weights = [effect_weights(sd / self.grid.step, sum(offsets.shape) // 2) for sd in sds]
-        return np.take(weights, np.abs(offsets), axis=1)
+        found = section.log_likelihoods(grid.points(number), cases)
+        own = (..., slice(None, None, round(self.grid.step / grid.step)))
+        peak, average = exponentiate(found), grid.averaging(number, sd)[own]
+        u = grid.step * grid.offsets(number)[own]
+        return [found @ (average * u**power) for power in powers], peak
 
     def _moments_on_grid(self, number: int, case: Cases, mass: Floats) -> Floats:
-        (curve, *moments), _ = self._averaged(number, case, [0, 1, 2])
+        # The moments of an effect that is small beside the step need closer nodes.
+        (curve, *moments), _ = self._averaged(number, case, self.grid.finer(), [0, 1, 2])
         inverse, cell = 1 / np.where(curve > TINY, curve, np.inf), self._sections[number].cell
         return np.array([np.vecdot(mass, (own * inverse)[0, cell]) for own in moments])
 
@@ -245,6 +274,5 @@ def exponentiate(log_values: Floats) -> Floats:
     else:
         peak = log_values.max(axis=-1, keepdims=True)
     log_values -= peak
-    # The floor is the kernel's. It also keeps slow subnormal numbers out.
-    np.exp(np.maximum(log_values, -200, out=log_values), out=log_values)
+    np.exp(np.maximum(log_values, _LEAST_LOG, out=log_values), out=log_values)
     return np.asarray(peak)

@@ -55,14 +55,15 @@ vector averaged_parabola(vector log_curve, real variance, vector node) {
  * @param mean     each population's mean theta, in grid steps from the node at 0
  * @param sd       each population's SD of theta, in grid steps
  * @param sections each section's number of grid nodes; first cell; 1 for a testlet of parabolas,
- *                 and 2 for a bifactor one, whose nodes are a layer of theta's for each value of its effect
+ *                 and 2 for a bifactor one, whose nodes are a layer of theta's for each value of its effect;
+ *                 its stride, in grid steps. Unless that is 1, its weights come from `variance`
  * @param forms    each form's weighted table columns
  * @param cells    each cell's further weighted table columns
  * @param form     each cell's form
  * @param persons  each person's start in the next array; cells; population; weight
  */
 real integrate_persons_plainly(vector table, matrix effect, vector variance, vector mean, vector sd,
-                               data tuple(array[] int, array[] int, array[] int) sections,
+                               data tuple(array[] int, array[] int, array[] int, vector) sections,
                                data tuple(array[] int, array[] int, vector) forms,
                                data tuple(array[] int, array[] int, vector) cells,
                                array[] int form,
@@ -81,6 +82,9 @@ real integrate_persons_plainly(vector table, matrix effect, vector variance, vec
         int distance = abs(q - g - (Q - G) %/% 2);
         if (sections.3[t] == 2) {
           average[g, q] = ((q - 1) % G + 1 == g) * effect[(q - 1) %/% G + 1, t - 1];
+        } else if (sections.4[t] != 1) {
+          real ability = sections.4[t] * (q - 1 - Q %/% 2);
+          average[g, q] = sections.4[t] * exp(normal_lpdf(ability | node[g], sqrt(variance[t - 1])));
         } else {
           average[g, q] = t == 1 ? distance == 0 : effect[distance + 1, t - 1];
         }

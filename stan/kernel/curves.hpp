@@ -1,45 +1,32 @@
 // Stage 1 on a grid: from the table to each cell's likelihood as a curve over theta, and back.
 #pragma once
+#include "effects.hpp"
 #include "marginal.hpp"
-#include "tiles.hpp"
 #include "vectors.hpp"
 
 namespace irt_kernel {
 namespace {
 
-constexpr double kNegligibleWeight = 1e-24;
-
 struct Section {
-  int first_cell, end_cell;
+  int number, first_cell, end_cell;
   int nodes, theta_nodes;
-  double* likelihood;     // of the first cell
-  const double* weights;  // at offset 0 and mirrored around it; null outside testlets
-  int radius;             // weights further out are negligible
-  const double* layers;   // a bifactor testlet's weights, which it has in place of those
-  int margin() const { return (nodes - theta_nodes) / 2; }
+  double* likelihood;    // of the first cell
+  const double* layers;  // a bifactor testlet's weights
+  Effect effect;         // any other testlet's
+  bool has_effect() const { return number > 0 && !layers; }
   double* likelihood_of(int cell) const { return likelihood + size_t(cell - first_cell) * nodes; }
 };
 
-// Lays section t's effect weights out in the workspace.
-Section open_section(int t, const Design& design, const double* effect, const Workspace& work) {
-  Section section{design.section_start[t], design.section_start[t + 1], design.section_nodes[t],
-              design.section_nodes[0], work.curve, nullptr, 0, nullptr};
+Section open_section(int t, const Design& design, const Arguments<const double>& value, const Workspace& work) {
+  Section section{t, design.section_start[t], design.section_start[t + 1], design.section_nodes[t],
+                  design.section_nodes[0], work.curve};
   if (t == 0) return section;
   section.likelihood = work.likelihood;
   for (int s = 1; s < t; s++) section.likelihood += design.stored_nodes(s);
-  const double* column = effect + size_t(t - 1) * (design.reach + 1);
-  if (design.section_kind[t] == kBifactor) {
-    section.layers = column;
-    return section;
-  }
-  double* centre = work.band + design.reach + kStrip;
-  clear(work.band, design.band());
-  section.radius = 3;  // these weights have a gradient even when the SD is 0
-  for (int d = 0; d <= design.reach; d++) {
-    centre[d] = centre[-d] = column[d];
-    if (column[d] > kNegligibleWeight) section.radius = larger(section.radius, d);
-  }
-  section.weights = centre;
+  if (design.section_kind[t] == kBifactor)
+    section.layers = value.effect + size_t(t - 1) * (design.reach + 1);
+  else
+    section.effect = open_effect(t, design, value, work);
   return section;
 }
 
@@ -68,41 +55,6 @@ void gather(const ColumnSums& sums, int n, const double* table, const double* ba
 void scatter(const ColumnSums& sums, int n, const double* mass, double* table_gradient, int nodes) {
   for (int e = sums.start[n]; e < sums.start[n + 1]; e++)
     add_scaled(table_gradient + sums.position[e], sums.weight[e], mass, nodes);
-}
-
-// out[c][o] = sum over i of in[c][i] * weights[o + lag - i], for `cells` rows.
-void convolve(const Section& section, int cells, const double* in, int in_nodes, double* out,
-              int out_nodes) {
-  const int lag = (in_nodes - out_nodes) / 2;
-  for (int o = 0; o < out_nodes; o += kTileWidth) {
-    const int width = smaller(kTileWidth, out_nodes - o);
-    const int from = larger(0, o + lag - section.radius);
-    const int to = smaller(in_nodes, o + lag + section.radius + width);
-    const Strided<const double> band{section.weights + o + lag, -1};
-    int c = 0;
-    for (; c + kLanes <= cells; c += kLanes)
-      multiply_tile<kLanes, false>({in + c * in_nodes, in_nodes}, 1, band, from, to,
-                                   {out + c * out_nodes + o, out_nodes}, width);
-    for (; c < cells; c++)
-      multiply_tile<1, false>({in + c * in_nodes, 0}, 1, band, from, to,
-                              {out + c * out_nodes + o, 0}, width);
-  }
-}
-
-// sums[r][r + d] += adjoint[c][g] * likelihood[c][g + margin + d], over the cells and every g that
-// leaves r when divided by kLanes. One row would do, but overlapping stores are slow.
-void correlate(const Section& section, int cells, const double* adjoint, const double* likelihood,
-               Strided<double> sums) {
-  for (int g = 0; g < section.theta_nodes; g += kLanes) {
-    const int centre = g + section.margin();
-    const int from = larger(0, centre - section.radius) / kStrip * kStrip;
-    const int to = smaller(section.nodes, centre + kLanes + section.radius);
-    for (int q = from; q < to; q += kTileWidth)
-      multiply_tile<kLanes, true>({adjoint + g, 1}, section.theta_nodes,
-                                  {likelihood + q, section.nodes}, 0, cells,
-                                  {sums.first + q - centre, sums.row_step},
-                                  (to - q + kStrip - 1) / kStrip * kStrip);
-  }
 }
 
 void add_layers(const Section& section, const double* likelihood, double* curve) {
@@ -139,27 +91,27 @@ void make_curves(const Section& section, const Design& design, const double* tab
       exponentiate(work.batch + (c - first) * section.nodes, work.peak[c], likelihood, section.nodes);
       if (section.layers) add_layers(section, likelihood, work.curve + size_t(c) * section.theta_nodes);
     }
-    if (section.weights)
-      convolve(section, end - first, section.likelihood_of(first), section.nodes,
-               work.curve + size_t(first) * section.theta_nodes, section.theta_nodes);
+    if (const Effect& effect = section.effect; section.has_effect())
+      convolve(effect.to_theta, effect.radius, end - first, section.likelihood_of(first), effect.ability,
+               work.curve + size_t(first) * section.theta_nodes, effect.theta);
   }
 }
 
 // The adjoint of make_curves. A cell's posterior over ability is the gradient of its log likelihood.
-void differentiate_curves(const Section& section, const Design& design, double* table_gradient,
-                          double* weight_gradient, const Workspace& work) {
-  const Strided<double> by_offset{work.band_gradient + design.reach + kStrip, design.band()};
-  if (section.weights) clear(work.band_gradient, kLanes * design.band());
+void differentiate_curves(const Section& section, const Design& design, const Arguments<double>& gradient,
+                          const Workspace& work) {
+  const Effect& effect = section.effect;
+  const WeightGradient of_weights(effect, section.number, design, work);
   clear(work.row, section.nodes);
   for (int first = section.first_cell; first < section.end_cell; first += kBatch) {
     const int cells = smaller(kBatch, section.end_cell - first);
     double* mass = work.posterior + size_t(first) * section.theta_nodes;
-    if (section.weights) {
+    if (section.has_effect()) {
       const double* curve = work.curve + size_t(first) * section.theta_nodes;
       const double* likelihood = section.likelihood_of(first);
       divide(mass, curve, cells * section.theta_nodes);
-      correlate(section, cells, mass, likelihood, by_offset);
-      convolve(section, cells, mass, section.theta_nodes, work.batch, section.nodes);
+      of_weights.add(cells, mass, likelihood);
+      convolve(effect.to_ability, effect.radius, cells, mass, effect.theta, work.batch, effect.ability);
       mass = work.batch;
       for (int i = 0; i < cells * section.nodes; i += kLanes) at(mass + i) *= at(likelihood + i);
     }
@@ -171,17 +123,15 @@ void differentiate_curves(const Section& section, const Design& design, double* 
       mass = work.batch;
     }
     for (int c = first; c < first + cells; c++, mass += section.nodes) {
-      scatter(design.cells, c, mass, table_gradient, section.nodes);
+      scatter(design.cells, c, mass, gradient.table, section.nodes);
       add_scaled(work.row, 1, mass, section.nodes);
       if (c + 1 == section.end_cell || design.cell_form[c + 1] != design.cell_form[c]) {
-        scatter(design.forms, design.cell_form[c], work.row, table_gradient, section.nodes);
+        scatter(design.forms, design.cell_form[c], work.row, gradient.table, section.nodes);
         clear(work.row, section.nodes);
       }
     }
   }
-  for (int r = 0; r < kLanes && section.weights; r++)
-    for (int d = -design.reach; d <= design.reach; d++)
-      weight_gradient[larger(d, -d)] += by_offset.row(r)[r + d];
+  if (section.has_effect()) of_weights.pass_on(section.number, gradient);
 }
 
 }  // namespace

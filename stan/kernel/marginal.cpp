@@ -61,7 +61,7 @@ void make_cells(const Design& design, const Arguments<const double>& value, cons
     if (design.section_kind[t] == kQuadratic)
       make_parabolas(open_quadratic(t, design, value.variance), design, value.table, work);
     else
-      make_curves(open_section(t, design, value.effect, work), design, value.table, work);
+      make_curves(open_section(t, design, value, work), design, value.table, work);
   }
 }
 
@@ -96,8 +96,7 @@ double IRT_BUILD::integrate(const Design& design, const Arguments<const double>&
       gradient.variance[t - 1] += differentiate_parabolas(open_quadratic(t, design, value.variance),
                                                           design, gradient.table, work);
     else
-      differentiate_curves(open_section(t, design, value.effect, work), design, gradient.table,
-                           gradient.effect + size_t(larger(t - 1, 0)) * (design.reach + 1), work);
+      differentiate_curves(open_section(t, design, value, work), design, gradient, work);
   }
   return total;
 }

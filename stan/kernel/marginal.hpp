@@ -22,6 +22,7 @@ struct Design {
   const int* section_nodes;  // the first section's are the theta grid
   const int* section_start;
   const int* section_kind;
+  const double* section_stride;
   ColumnSums forms;
   ColumnSums cells;
   const int* cell_form;
@@ -34,6 +35,9 @@ struct Design {
   int reach;  // the largest offset in a column of effect weights
 
   int band() const { return 2 * (reach + 2 * kStrip); }
+  size_t strided_weights(int t) const {
+    return section_stride[t] == 1 ? 0 : size_t(section_nodes[0]) * section_nodes[t];
+  }
   // What testlet t takes of Workspace::likelihood.
   size_t stored_nodes(int t) const {
     return section_kind[t] == kQuadratic ? 0 : size_t(section_start[t + 1] - section_start[t]) * section_nodes[t];
@@ -72,8 +76,8 @@ struct Workspace {
   double* theta;         // theta nodes, in steps
   double* batch;         // kBatch by the most nodes
   double* row;           // the most nodes
-  double* band;          // Design::band()
-  double* band_gradient; // kStrip times that
+  double* weights;       // Design::band(), or twice the most Design::strided_weights
+  double* weight_gradient;  // kStrip bands, or the most of those
 };
 
 // Returns the log likelihood, and adds its gradient to `gradient`.

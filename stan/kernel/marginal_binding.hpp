@@ -84,6 +84,7 @@ stan::return_type_t<Table, Effect, Variance, Mean, Sd> integrate_persons(
                       std::get<0>(sections).data(),
                       std::get<1>(sections).data(),
                       std::get<2>(sections).data(),
+                      std::get<3>(sections).data(),
                       column_sums(forms),
                       column_sums(cells),
                       form.data(),

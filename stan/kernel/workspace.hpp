@@ -1,5 +1,6 @@
 // Lays the marginal kernel's workspace out in one block of memory.
 #pragma once
+#include <algorithm>
 #include <cstdint>
 
 #include "marginal.hpp"
@@ -9,10 +10,11 @@ namespace irt_kernel {
 // `allocate` gives so many bytes. Each array starts on a cache line.
 template <class Allocate>
 Workspace make_workspace(const Design& design, Allocate allocate) {
-  size_t testlet_nodes = 0, widest = design.section_nodes[0];
+  size_t testlet_nodes = 0, strided = 0, widest = design.section_nodes[0];
   for (int t = 1; t < design.n_sections; t++) {
     testlet_nodes += design.stored_nodes(t);
-    if (size_t(design.section_nodes[t]) > widest) widest = design.section_nodes[t];
+    strided = std::max(strided, design.strided_weights(t));
+    widest = std::max<size_t>(widest, design.section_nodes[t]);
   }
   const size_t cells = design.section_start[design.n_sections];
   const size_t curves = cells * design.section_nodes[0];
@@ -39,8 +41,8 @@ Workspace make_workspace(const Design& design, Allocate allocate) {
     place(work.theta, widest);
     place(work.row, widest);
     place(work.batch, kBatch * widest);
-    place(work.band, design.band());
-    place(work.band_gradient, kStrip * design.band());
+    place(work.weights, std::max<size_t>(design.band(), 2 * strided));
+    place(work.weight_gradient, std::max<size_t>(kStrip * design.band(), strided));
     return end;
   };
   lay_out(reinterpret_cast<uintptr_t>(allocate(lay_out(0) + 64)));

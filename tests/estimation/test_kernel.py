@@ -32,6 +32,12 @@ CASES = {
         for name, of in EACH_AND_MIXED.items()
     },
     **{f"testlet SD {sd}": {"families": MIXED, "testlet_sd": (sd, 0.7)} for sd in (0.02, 2.5, 5)},
+    "strides": {"families": MIXED, "testlet_sd": (0.6, 0.05, 1.5)},
+    "strides, in every family": {
+        "families": EACH_AND_MIXED["all"],
+        "testlet_sd": (0.5, 0.8),
+        "per_testlet": 14,
+    },
     "only testlets": {"families": MIXED, "alone": 0, "testlet_sd": (0.3, 0.6, 0.9)},
     "sparse": {"families": MIXED, "testlet_sd": (0.5, 1.0), "per_testlet": 2, "missing": 0.6},
     "500 items": {"families": MIXED, "persons": 12, "alone": 500, "missing": 0},
@@ -53,7 +59,10 @@ STEPS = dict.fromkeys(CASES, 0.2) | {
     "500 items": 0.04,
     "500 items in testlets": 0.1,
     "60 testlets": 0.12,
+    "strides": 0.1,
+    "strides, in every family": 0.05,
 }
+STRIDES = {"strides": (1, 1.7, 1, 2.3), "strides, in every family": (1, 1.5, 2)}
 DELTA = 1e-4
 
 
@@ -68,7 +77,9 @@ def case(name):
         unit = data["trait_sd_rough"] if data["standard_sd"] else 1
         point["testlet_sd_raw"] = (unit * sd - data["testlet_sd_rough"]) / data["testlet_sd_scale"]
     widths = 14 * np.hypot(parameters_at(coordinates, point).theta_sd, [0, *sd]) / STEPS[name]
-    grid = Grid(STEPS[name], tuple(STRIP * int(width / STRIP + 1) for width in widths))
+    strides = STRIDES.get(name, ())
+    nodes = tuple(STRIP * int(width / STRIP + 1) for width in widths / (strides or 1))
+    grid = Grid(STEPS[name], nodes, strides=strides)
     return simulated, coordinates, data | marginal_data(problem, build_cells(problem), grid), point
 
 
@@ -143,8 +154,9 @@ def two_cases(coordinates):
 @pytest.mark.parametrize("name", CASES)
 def test_the_kernel_without_stan_gives_the_posteriors_of_numpy(name, monkeypatch):
     _, coordinates, data, _ = case(name)
-    nodes = data["sections"][0].clip(data["sections"][0][0])
-    grid = Grid(STEPS[name], tuple(nodes), centre=0.3)
+    nodes, _, kind, strides = data["sections"]
+    nodes = np.where(np.equal(kind, 1), nodes[0], nodes)
+    grid = Grid(STEPS[name], tuple(nodes), centre=0.3, strides=tuple(strides))
     assert_same_posteriors(coordinates.problem, grid, two_cases(coordinates), monkeypatch)
 
 

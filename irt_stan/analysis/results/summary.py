@@ -56,7 +56,12 @@ def fit_summary(prepared: Prepared, fit: Fit, spec: RunSpec) -> Json:
             "theta_sd": float(fit.estimates["theta_sd"].mean[0]),
             "testlet_sd": dict(zip(problem.latent.testlets, testlet_sd, strict=True)),
             **{name: _finite(value) for name, value in figures.items()},
-            "grid": fit.grid and {"step": fit.grid.step, "nodes": list(fit.grid.nodes)},
+            "grid": fit.grid
+            and {
+                "step": fit.grid.step,
+                "nodes": list(fit.grid.nodes),
+                "strides": fit.grid.all_strides.tolist(),
+            },
             "notes": prepared.notes + (factor_notes(fit) if problem.latent.factors else []),
         }
         | _named_blocks(fit)
