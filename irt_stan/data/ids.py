@@ -15,11 +15,11 @@ _DIGITS = re.compile(r"([0-9]+)")
 _TYPESET = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2013\u2014", "''\"\"---")
 
 
-def natural_key(text: str) -> tuple[list[str], str]:
+def natural_key(text: str) -> tuple[str, str]:
     """Sorts q2 before q10."""
     parts = _DIGITS.split(text)
     parts[1::2] = [digits.zfill(30) for digits in parts[1::2]]
-    return parts, text
+    return "\0".join(parts), text
 
 
 def identify(table: Table, columns: Sequence[str]) -> tuple[NDArray[np.intp], pd.DataFrame]:
@@ -27,12 +27,10 @@ def identify(table: Table, columns: Sequence[str]) -> tuple[NDArray[np.intp], pd
     ids = table.frame[list(columns)]
     first, codes = distinct_cases(*(ids[name].cat.codes.to_numpy() for name in columns))
     distinct = ids.iloc[first].astype("str")
-    rows = list(zip(*(distinct[name].tolist() for name in columns), strict=True))
-    order = sorted(range(len(rows)), key=lambda n: [natural_key(part) for part in rows[n]])
-    labels = [_label(rows[n]) for n in order]
-    return np.argsort(order).take(codes), distinct.iloc[order].set_axis(
-        pd.Index(labels, dtype="str")
-    )
+    keys = [*zip(*(map(natural_key, distinct[name].tolist()) for name in columns), strict=True)]
+    distinct = distinct.iloc[order := np.array(sorted(range(len(keys)), key=keys.__getitem__), int)]
+    labels = pd.Index(id_labels(distinct), dtype="str")
+    return np.argsort(order).take(codes), distinct.set_axis(labels)
 
 
 def require_ids(table: Table, columns: Sequence[str], among: NDArray[np.bool_]) -> None:
@@ -54,10 +52,7 @@ def near_twins(labels: pd.Index, noun: str) -> tuple[str, ...]:
 
 
 def id_labels(ids: pd.DataFrame) -> list[str]:
-    return [*map(_label, zip(*(own.tolist() for _, own in ids.items()), strict=True))]
-
-
-def _label(parts: tuple[str, ...]) -> str:
-    if len(parts) == 1:
-        return parts[0]
-    return " / ".join(part.replace("/", "//") for part in parts)
+    if len(columns := [own.tolist() for _, own in ids.items()]) == 1:
+        return columns[0]
+    rows = zip(*columns, strict=True)
+    return [" / ".join(part.replace("/", "//") for part in row) for row in rows]

@@ -53,7 +53,7 @@ def coded(source: str, rows: Iterable[Sequence[str]]) -> tuple[NDArray[np.int32]
     length, place = np.concatenate(lengths), merged.astype(np.int32)
     limits.require_table(source, len(length) - 1, width := int(length.max(initial=0)))
     codes = np.zeros((len(length), width), np.int32)
-    cells = [place[own] for own in cells]
+    cells = [place.take(own) for own in cells]
     codes[np.arange(width) < length[:, None]] = np.concatenate(cells)
     return codes, pd.Index(texts, dtype="str")
 

@@ -83,7 +83,8 @@ def not_data(
 
 
 def _is_header(column: pd.Series) -> Mask:
-    return (column.cat.categories.str.lower() == str(column.name).lower())[column.cat.codes]
+    is_name = column.cat.categories.str.lower() == str(column.name).lower()
+    return is_name[column.cat.codes] if is_name.any() else np.zeros(len(column), dtype=bool)
 
 
 def _numbered(ids: pd.DataFrame) -> pd.Series:

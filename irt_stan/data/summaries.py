@@ -6,6 +6,7 @@ or where a real person could well have the same values, as with the highest scor
 
 import re
 from collections.abc import Iterator
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -49,7 +50,6 @@ def could_hold_one(names: pd.Index, value: Floats) -> bool:
 
 def summaries(line: Ints, across: Ints, value: Floats, names: pd.Index, is_long: bool) -> Summaries:
     """Among the lines, from their cells in the file's order. A sample of those is enough."""
-    named = is_named_as_one(names)
     if not could_hold_one(names, value):
         return Summaries([], [])
     if not len(places := np.flatnonzero(np.bincount(across, minlength=1) > 1)):
@@ -62,8 +62,9 @@ def summaries(line: Ints, across: Ints, value: Floats, names: pd.Index, is_long:
         later = pd.Series(line[own]).groupby(across[own]).cumcount(ascending=False)
         order = np.argsort(-later.groupby(line[own]).mean().reindex(order).to_numpy(), stable=True)
         order = order[np.isfinite(x[order]).any(axis=1)]
+    named = np.flatnonzero(is_named_as_one(names[order])).tolist()
     with np.errstate(all="ignore"):
-        found, doubtful = _judged(x[order], names[order], np.flatnonzero(named[order]).tolist())
+        found, doubtful = _judged(x[order], names[order], named)
     return Summaries(sorted(order[found]), sorted(order[doubtful]))
 
 
@@ -206,4 +207,5 @@ class _Others:
 def _step(values: Floats) -> float:
     """The last decimal place that they use."""
     known = values[np.isfinite(values)]
-    return 10.0 ** -next((n for n in range(7) if np.allclose(known.round(n), known, 0, 1e-9)), 7)
+    is_whole = ((np.abs(known.round(n) - known) <= 1e-9).all() for n in range(7))
+    return 10.0 ** -next(compress(range(7), is_whole), 7)

@@ -1,14 +1,14 @@
 """What a cell's text means: a number, a flag, or a match for a filter."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from irt_stan.arrays import Ints
 from irt_stan.data.separators import could_be_thousands, in_doubt
+from irt_stan.distinct import numbered
 from irt_stan.errors import InputError
 from irt_stan.spec.section import Value
 
@@ -23,6 +23,8 @@ OF_MARKS = "C is read as 1, P as 0.5, and I and N as 0, as Inspect means them."
 
 
 def _number(text: str) -> float:
+    if text.replace(".", "", 1).isdecimal():  # as nearly all are, and the rest is slow
+        return float(text)
     if text.casefold() in _FLAGS:
         return _FLAGS[text.casefold()]
     if text.endswith("%"):
@@ -45,8 +47,7 @@ def _decimal(text: str) -> float:
 
 
 def percentages(column: pd.Series) -> NDArray[np.bool_]:
-    codes, distinct = _distinct(column)
-    return np.array([text.endswith("%") for text in distinct], dtype=bool)[codes]
+    return _of_each(column, lambda text: text.endswith("%"), np.bool_)
 
 
 def failed(column: pd.Series) -> NDArray[np.bool_]:
@@ -54,25 +55,28 @@ def failed(column: pd.Series) -> NDArray[np.bool_]:
     return column.str.fullmatch(_SHEET_ERROR).to_numpy() & ~absent(column)
 
 
-def _distinct(column: pd.Series) -> tuple[Ints, list[str]]:
+def _of_each[Kind: np.generic](
+    column: pd.Series, meaning: Callable[[str], object], kind: type[Kind]
+) -> NDArray[Kind]:
+    """Worked out once for each distinct text."""
     if isinstance(column.dtype, pd.CategoricalDtype):
-        places, texts = column.cat.codes.to_numpy(), column.cat.categories
-        used = np.zeros(len(texts), dtype=bool)
-        used[places] = True
-        return places if used.all() else (np.cumsum(used) - 1)[places], texts[used].tolist()
-    codes, distinct = pd.factorize(column)
-    return codes, distinct.tolist()
+        codes, texts = column.cat.codes.to_numpy(), column.cat.categories
+        if len(texts) > len(codes):
+            used, codes = numbered(codes)
+            texts = texts[used]
+    else:
+        codes, texts = pd.factorize(column)
+    found = np.array([*map(meaning, texts.tolist())], dtype=kind)
+    return found.take(codes) if found.any() else np.zeros(len(codes), kind)
 
 
 def numbers(column: pd.Series) -> NDArray[np.float64]:
     """Each cell as a number, with true as 1 and false as 0, and NaN for other text."""
-    codes, distinct = _distinct(column)
-    return np.array([_number(text) for text in distinct], dtype=float)[codes]
+    return _of_each(column, _number, np.float64)
 
 
 def absent(column: pd.Series, codes_for_missing: Sequence[Value] = ()) -> NDArray[np.bool_]:
-    codes, distinct = _distinct(column)
-    empty = np.array([text.casefold() in _ABSENT for text in distinct], dtype=bool)[codes]
+    empty = _of_each(column, lambda text: text.casefold() in _ABSENT, np.bool_)
     return empty | matches(column, codes_for_missing) if codes_for_missing else empty
 
 
@@ -103,6 +107,6 @@ def unambiguous_numbers(column: pd.Series, source: str) -> NDArray[np.float64]:
 
 
 def require_unambiguous(column: pd.Series, source: str) -> None:
-    with_comma = [text for text in _distinct(column)[1] if "," in text]
+    with_comma = column[_of_each(column, lambda text: "," in text, np.bool_)].unique().tolist()
     if with_comma and all(map(could_be_thousands, with_comma)):
         raise in_doubt(column, with_comma[0], source)

@@ -75,7 +75,8 @@ def _cells(content: bytes) -> pd.DataFrame:
 def _as_numbers(text: pd.Series, kind: str) -> pd.Series:
     cells = pa.array(text)
     for word, number in {"": "nan", "True": "1", "False": "0"}.items():
-        cells = pc.if_else(pc.equal(cells, word), number, cells)
+        if pc.any(is_word := pc.equal(cells, word)).as_py():
+            cells = pc.if_else(is_word, number, cells)
     numbers = cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
     whole = "Int64" if np.isnan(numbers).any() else "int64"
     return pd.Series(numbers).astype(pd.api.types.pandas_dtype(whole if kind == "Int64" else kind))

@@ -114,10 +114,8 @@ def _splits(evidence: Evidence, wide: Wide, cell: Ints) -> list[Split]:
         for sums, values in zip(products, _scores(evidence, case, relative), strict=True):
             sums += wide.grams(values, _FOLDS) / np.float32(len(evidence.draws))
     spread = evidence.mean(lambda case: case.state.traits.reshape(-1, len(latent.traits)).var(0))
-    splits, spread = (
-        [],
-        spread / evidence.estimates.state.parameters.logit(evidence.problem.items) ** 2,
-    )
+    spread /= evidence.estimates.state.parameters.logit(evidence.problem.items) ** 2
+    splits = []
     for trait, variance in enumerate(spread):
         own = np.flatnonzero(latent.trait_of_item[columns] == trait)
         if len(own) >= 2 * _FEWEST_ITEMS and len({*cell[columns[own]]}) >= 2 * _FEWEST_TESTLETS:

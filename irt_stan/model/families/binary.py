@@ -27,7 +27,7 @@ def softplus(x: Floats) -> Floats:
 
 @np.errstate(over="ignore")
 def logistic(x: Floats) -> Floats:
-    # The same holds of SciPy's expit.
+    # Faster than SciPy's expit, which is not vectorised either.
     return 1 / (1 + np.exp(-x))
 
 
