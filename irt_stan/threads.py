@@ -5,6 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from contextvars import copy_context
 from functools import cache
 
@@ -45,3 +46,10 @@ def in_threads[Task, Result](
             if len(waiting) > count:
                 yield waiting.popleft().result()
         yield from (each.result() for each in waiting)
+
+
+@contextmanager
+def meanwhile[Result](work: Callable[[], Result]) -> Iterator[Future[Result]]:
+    """Does `work` beside the block, which waits for it to end."""
+    with ThreadPoolExecutor(1) as pool:
+        yield pool.submit(copy_context().run, work)

@@ -91,12 +91,16 @@ def staging(folder: Path) -> Iterator[Path]:
         raise
 
 
+def flush(path: Path) -> None:
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+
+
 def publish(folder: Path) -> None:
     """The staged folder becomes `out/`, and takes over the user's files. Hold the lock."""
     new, old, out = staged_folder(folder), folder / _OLD, folder / OUT
     for path in (path for path in new.rglob("*") if path.is_file()):
-        with path.open("rb") as file:
-            os.fsync(file.fileno())  # a flat battery must not leave empty files in place of whole
+        flush(path)  # a flat battery must not leave empty files in place of whole
     if out.exists():
         out.rename(old)
     new.rename(out)

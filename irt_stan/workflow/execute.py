@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from irt_stan.spec.section import Spec
 from irt_stan.store import guard
 from irt_stan.store.folder import (
     Json,
+    flush,
     out_folder,
     read_json,
     staged_folder,
@@ -27,6 +29,7 @@ from irt_stan.store.migration import FORMAT_VERSION
 from irt_stan.store.outputs import write_tables
 from irt_stan.store.posterior import write_posterior
 from irt_stan.store.tables import as_csv
+from irt_stan.threads import meanwhile
 from irt_stan.workflow.kinds import Product
 
 
@@ -48,13 +51,21 @@ def execute(folder: Path, spec: Spec, hashes: Json) -> None:
     with staging(folder) as out:
         if product.posterior is not None:
             write_posterior(out, product.posterior)
-        manifest = new_manifest(product.spec or spec, hashes, product.cmdstan_version)
-        manifest["tables"] = write_tables(out, product.outputs.tables)
+        with meanwhile(partial(_saved, [*out.iterdir()])) as saving:
+            manifest = new_manifest(product.spec or spec, hashes, product.cmdstan_version)
+            manifest["tables"] = write_tables(out, product.outputs.tables)
         write_json(out / "summary.json", summary)
-        manifest["files"] = sorted(path.name for path in out.iterdir())
-        manifest["digests"] = guard.digests(out, manifest["files"])
+        manifest["files"], known = sorted(path.name for path in out.iterdir()), saving.result()
+        manifest["digests"] = known | guard.digests(out, {*manifest["files"]} - known.keys())
         manifest["exported"] = exported
         write_json(out / "manifest.json", manifest)
+
+
+def _saved(paths: list[Path]) -> dict[str, str]:
+    """Their digests, once they are on the disk. For the draws, both take a while."""
+    for path in paths:
+        flush(path)
+    return {path.name: guard.digest(path) for path in paths}
 
 
 def _export(folder: Path, spec: Spec, exports: Mapping[str, pd.DataFrame]) -> dict[str, str]:
