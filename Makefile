@@ -35,6 +35,7 @@ $(BIN)/python: | $(UV)
 	if $$python -c 'import sys; sys.exit(sys.version_info >= (3, 12))'; then \
 		$$python irt_stan/estimation/toolchain/fetch.py .tools/python python=3.13 || exit; \
 		python=.tools/python/bin/python; \
+		$$python -m compileall -qq -j 0 -x site-packages .tools/python/lib/python3.13; \
 	fi; \
 	$(UV) venv --quiet --clear --python $$python .venv
 
