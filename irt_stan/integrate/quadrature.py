@@ -204,7 +204,7 @@ class Quadrature:
 
         `mass` is the posterior's.
         """
-        moments = [np.empty((2, 0))]
+        moments: list[Floats] = [np.empty((2, 0))]
         case = Cases.of(self.items, [parameters])
         for number, section in self._sections.items():
             if number > 0:

@@ -33,7 +33,7 @@ def with_strides(
         return grid
     quadrature, each = Quadrature(items, cells, grid), Cases.of(items, cases)
     masses = np.array([*quadrature.masses(cases)])
-    change = np.zeros((len(cases), len(cells.pattern)))
+    change: Floats = np.zeros((len(cases), len(cells.pattern)))
     for done, number in enumerate(testlets, 1):
         allowed = tolerance * done / len(testlets)
         if found := _fewest_nodes(quadrature, number, each, masses, change, allowed):

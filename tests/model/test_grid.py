@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from irt_stan.integrate.cells import build_cells
 from irt_stan.integrate.grid import GridTooLargeError, choose_grid, grid_error
 from irt_stan.integrate.quadrature import Grid, Quadrature
+from irt_stan.integrate.strides import with_strides
 from tests import oracle
 from tests.problems import METRICS, MIXED, as_parameters, simulate
 
@@ -92,3 +93,45 @@ def test_a_grid_beyond_reach_points_to_the_joint_engine():
     _, items, cells, truth = setting(families=("logit_normal",), sigma=0.001)
     with pytest.raises(GridTooLargeError, match="joint"):
         choose_grid(items, cells, [truth], TOLERANCE)
+
+
+def with_sds_at(truth, *factors):
+    return [truth._replace(testlet_sd=factor * truth.testlet_sd) for factor in factors]
+
+
+@pytest.mark.parametrize("families", [("rasch",), MIXED, METRICS], ids=len)
+def test_strides_spare_nodes_and_keep_the_likelihood_and_the_effects(families):
+    design = {"alone": 60, "testlet_sd": (0.05, 0.8, 1.5), "per_testlet": 4}
+    simulated, items, cells, truth = setting(families=families, **design)
+    cases = with_sds_at(truth, 1, 0.85, 1.15)
+    whole = choose_grid(items, cells, cases, TOLERANCE)
+    lean = with_strides(items, cells, whole, cases, TOLERANCE)
+    assert lean.strides[:2] == (1, 1) and lean.nodes[3] <= 0.7 * whole.nodes[3]
+
+    found, fine = (Quadrature(items, cells, own) for own in (lean, whole.finer().finer()))
+    for case in cases:
+        ours, right = found.posterior(case), fine.posterior(case)
+        assert_allclose(cells.weight @ (ours.log_lik - right.log_lik), 0, atol=3 * TOLERANCE)
+        assert_allclose(
+            found.effect_moments(case, ours.mass), fine.effect_moments(case, right.mass), atol=5e-3
+        )
+    dense = oracle.Posterior(simulated.truth, simulated.rows, 0.04)
+    with_them, without = (
+        abs((own.posterior(truth).mass @ own.theta)[cells.pattern] - dense.mean)
+        for own in (found, Quadrature(items, cells, whole))
+    )
+    assert (with_them <= without + 1e-3 * dense.sd).all()
+
+
+def test_a_testlet_whose_sd_may_be_near_zero_gets_no_stride():
+    _, items, cells, truth = setting(families=("rasch",), alone=60, testlet_sd=(1.0,))
+    cases = with_sds_at(truth, 1, 0.5, 1.5)
+    whole = choose_grid(items, cells, cases, TOLERANCE)
+    assert with_strides(items, cells, whole, cases, TOLERANCE) == whole
+
+
+def test_the_grid_error_shows_a_stride_that_an_sd_has_fallen_under():
+    _, items, cells, truth = setting(families=("rasch",), alone=60, testlet_sd=(1.0,))
+    grid = Grid(0.2, (56, 32), strides=(1, 2.5))
+    suits, fallen = (grid_error(items, cells, grid, case) for case in with_sds_at(truth, 1, 0.1))
+    assert suits < TOLERANCE < fallen / 10
