@@ -57,6 +57,14 @@ def test_the_mean_and_sd_maximise_the_likelihood_with_the_anchors_held(name, tmp
     assert_allclose(run.persons["theta"].mean(), mean, atol=0.005)
 
 
+def test_hmc_takes_a_run_whose_items_are_all_anchors(tmp_path):
+    data = simulate(("rasch",), persons=200, alone=10)
+    earlier = data.run(tmp_path / "first", **QUICK)
+    again = data.run(tmp_path / "second", anchors=earlier, method="hmc", **QUICK)
+    assert again.converged and again.summary["engine"] == "marginal"
+    assert_allclose(again.persons["theta"], earlier.persons["theta"], atol=0.05)
+
+
 @pytest.mark.slow
 def test_the_same_data_anchored_to_themselves_have_not_moved(tmp_path):
     data = simulate(MIXED, persons=200, testlet_sd=(0.7,))

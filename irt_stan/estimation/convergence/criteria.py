@@ -26,7 +26,7 @@ def judge(
     estimated = {name: is_estimated(problem, name) for name in draws if name not in _UNJUDGED}
     blocks = {name: _mixing_of(draws[name], free) for name, free in estimated.items() if free.any()}
     numerous = [blocks[name].rhat for name in blocks if BLOCKS[name].numerous]
-    rhats = np.concatenate(numerous)
+    rhats = np.concatenate([[], *numerous])
     # Those not yet drawn count too, so that a first look is no stricter than the last.
     undrawn = {"theta", "difficulty"} - draws.keys()
     n_numerous = len(rhats) + sum(len(member_names(problem, name)) for name in undrawn)
