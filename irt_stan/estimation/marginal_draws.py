@@ -41,6 +41,7 @@ _SDS_COVERED = 2.5
 _STEEPNESS_SDS_COVERED = 3.5
 _DRAWS_CHECKED = 3
 _DRAWS_FOR_NEW_GRID = 20
+_ROOM_ON_NEW_GRID = 1.5
 
 
 class Marginal(OnGrid):
@@ -94,7 +95,11 @@ def sample_marginally(
             if error <= settings.grid_tolerance or last_grid:
                 break
             log.info("The draws outran the grid: starting again on a better one")
-            engine.fit_grid_to(cases + _demanding_draws(drawn, engine.grid, _DRAWS_FOR_NEW_GRID))
+            # The old grid held the draws back. This is the last try, so it risks no strides.
+            furthest = np.max([case.testlet_sd for case in drawn], axis=0)
+            beyond = cases[0]._replace(testlet_sd=_ROOM_ON_NEW_GRID * furthest)
+            demanding = _demanding_draws(drawn, engine.grid, _DRAWS_FOR_NEW_GRID)
+            engine.fit_grid_to([*cases, *demanding, beyond])
     assert fit
     return replace(fit, verdict=fit.verdict.with_grid_error(error, settings.grid_tolerance))
 
