@@ -5,9 +5,8 @@ responses get the same result. Nobody's result depends on who else is in the bat
 """
 
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -81,19 +80,16 @@ def condition(
     thinning = _LEAST_THINNING + quadrature.cells.patterns.nnz // _CELLS_PER_THINNING
 
     def work(first: int) -> _Sums:
-        numbers = range(first, min(first + _DRAWS_PER_TASK, len(parameters)))
+        cases = parameters[first : first + _DRAWS_PER_TASK]
         total_mass = np.zeros((len(share), len(theta)))
         total_mean, total_square = np.zeros((2, len(share)))
         moments = []
-        for n, mass in enumerate(quadrature.masses(parameters[first : numbers.stop]), first):
+        for n, mass in enumerate(quadrature.masses(cases), first):
             mean, square = np.array([theta, theta**2]) @ mass.T
             variance = np.maximum(square - mean**2, 0)
-            draw = _drawer(quadrature, pattern, mass, mean, variance)
-            rows, width = slice(n * draws_each, (n + 1) * draws_each), 1 + _AT_ONCE // draws_each
-            parts = [slice(at, at + width) for at in range(0, len(keys), width)]
-            drawn = in_threads(partial(draw, keys, np.arange(rows.start, rows.stop)), parts)
-            for part, own in zip(parts, drawn, strict=True):
-                draws[rows, part] = own.T
+            own = draws[n * draws_each : (n + 1) * draws_each]
+            numbers = n * draws_each + np.arange(draws_each)
+            _draw(own, numbers, keys, quadrature, mass, mean, variance)
             if centre:
                 mean = mean - share @ mean
                 variance = variance + (share @ variance - 2 * variance) / len(persons)
@@ -102,7 +98,7 @@ def condition(
             total_mass += mass
             total_mean += mean
             total_square += variance + mean**2
-        of_effects = len(numbers) * np.mean(moments or np.empty((1, 2, 0)), axis=0)
+        of_effects = len(cases) * np.mean(moments or np.empty((1, 2, 0)), axis=0)
         return _Sums(total_mass, total_mean, total_square, of_effects)
 
     meter = Meter("drawing persons", len(parameters))
@@ -154,19 +150,26 @@ def _uniforms(keys: NDArray[np.uint64], draws: Ints) -> Floats:
     return (np.stack([x >> np.uint64(32), x & np.uint64(2**32 - 1)]) + 0.5) / 2**32
 
 
-def _drawer(
-    quadrature: Quadrature, pattern: Ints, mass: Floats, mean: Floats, variance: Floats
-) -> Callable[[NDArray[np.uint64], Ints, slice], Floats]:
+def _draw(
+    out: NDArray[np.float32],
+    numbers: Ints,
+    keys: NDArray[np.uint64],
+    quadrature: Quadrature,
+    mass: Floats,
+    mean: Floats,
+    variance: Floats,
+) -> None:
     """It picks a node, jitters it, and shrinks towards the mean by just what the jitter added."""
     theta, jitter = quadrature.theta, _JITTER * quadrature.grid.step
-    shrink = np.sqrt(variance / (variance + jitter**2))
+    shrink, width = np.sqrt(variance / (variance + jitter**2)), 1 + _AT_ONCE // len(numbers)
 
-    def draw(keys: NDArray[np.uint64], numbers: Ints, part: slice) -> Floats:
-        uniform, own = _uniforms(keys[part], numbers), pattern[part]
+    def fill(first: int) -> None:
+        part = slice(first, first + width)
+        uniform, own = _uniforms(keys[part], numbers), quadrature.cells.pattern[part]
         value = theta.take(_nodes(mass.take(own, axis=0), uniform[0])) + jitter * ndtri(uniform[1])
-        return np.asarray(mean[own, None] + shrink[own, None] * (value - mean[own, None]))
+        out[:, part] = (mean[own, None] + shrink[own, None] * (value - mean[own, None])).T
 
-    return draw
+    list(in_threads(fill, range(0, len(keys), width)))
 
 
 def _nodes(mass: Floats, uniform: Floats) -> Ints:
