@@ -51,7 +51,7 @@ lock: | $(BIN)/python $(UV)
 test-all: SLOW := --slow
 test test-all: env
 	$(BIN)/irt-stan setup
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile $(SLOW)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder $(SLOW)
 
 wheel: env
 	rm -rf build/programs dist/irt_stan-*.whl

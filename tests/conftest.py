@@ -11,6 +11,8 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
+    # The longest file goes first, so that the workers finish together.
+    items.sort(key=lambda item: item.path.name != "test_walkthroughs.py")
     if not config.getoption("--slow"):
         config.hook.pytest_deselected(items=[item for item in items if is_slow(item)])
         items[:] = [item for item in items if not is_slow(item)]

@@ -191,6 +191,7 @@ def test_a_tie_is_seldom_settled_and_a_clear_gap_is(bank, truth, question):
     assert sides(1.5, 40).count("above") >= 36 and sides(-1.5, 40).count("below") >= 36
 
 
+@pytest.mark.slow
 def test_a_specialist_and_a_contaminated_model_are_named(bank, truth):
     def flagged(rows, length=60):
         found = irt_stan.replay(bank, rows, length=length, progress=False)

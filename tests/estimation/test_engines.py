@@ -52,7 +52,7 @@ def monte_carlo_variances(draws):
     return np.array([variance / mixing(draws).ess_bulk, of_variance / (4 * variance)])
 
 
-@pytest.mark.slow(but=["mixed", "trials"])
+@pytest.mark.slow(but=["mixed"])
 @pytest.mark.parametrize("name", COMPARED)
 def test_engines_agree_on_every_block(name):
     marginal, joint = fits = both_fits(name)
