@@ -18,7 +18,7 @@ from irt_stan.errors import InputError, IrtStanError, from_the_system
 from irt_stan.words import counted
 
 DONE, FAILED, BAD_INPUT, UNRELIABLE = 0, 1, 2, 3
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # as in malloc.h
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # as in malloc.h
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -28,6 +28,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         gc.set_threshold(100_000)  # imports and plots make many objects, and little garbage
         atexit.register(gc.freeze)  # or Python spends a second on them as it exits
         _reuse_freed_memory()
+        # The threads are our own. BLAS's would only spin as it loads, and hold memory.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if arguments is None and sys.getfilesystemencoding() == "ascii" and not sys.flags.utf8_mode:
         # Under the C locale Python can neither read nor open a name with an accent.
         os.execve(sys.executable, sys.orig_argv, os.environ | {"PYTHONUTF8": "1"})
@@ -58,9 +60,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _reuse_freed_memory() -> None:
-    """glibc would hand each large array back, and have new pages zeroed for the next."""
+    """glibc would hand each large array back, and have new pages zeroed for the next.
+
+    It would also keep what one thread frees from the others.
+    """
     if platform.libc_ver()[0] == "glibc":
-        for option, value in ((_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, 2**28)):
+        for option, value in ((_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, 2**28), (_M_ARENA_MAX, 1)):
             ctypes.CDLL(None).mallopt(option, value)
 
 

@@ -1,7 +1,7 @@
 """report.html and figures/, from a run's summary and tables."""
 
 import base64
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 
@@ -77,6 +77,7 @@ def opening_of(outputs: Outputs, settings: ReportSpec) -> str:
     return reworded(title + opening, nouns_of(settings, outputs.summary))
 
 
+@cache
 def _templates() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("irt_stan.reports"),
