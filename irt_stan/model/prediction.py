@@ -108,6 +108,15 @@ class Predictor:
             ),
         )[0]
 
+    def score(self, observed: Observed, ability: Floats) -> Floats:
+        """The derivative of the log density by ability."""
+
+        def of(c: _Chunk) -> Floats:
+            own, eta = observed.take(c.rows), c.item.eta(ability[c.rows])
+            return c.item.slope * c.likelihood.score(own, eta, c.item)
+
+        return self._each(1, of)[0]
+
     def rough_eta(self, observed: Observed) -> Floats:
         return self._each(1, lambda c: c.likelihood.rough_eta(observed.take(c.rows)))[0]
 

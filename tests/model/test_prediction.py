@@ -95,6 +95,13 @@ def test_a_lognormal_response_is_already_linear(data, problem, predictor, abilit
     np.testing.assert_allclose(precision[own], item.dispersion**-2)
 
 
+def test_the_score_is_the_slope_of_the_log_density(problem, predictor, ability):
+    low, high = (predictor.log_density(problem.observed, ability + h) for h in (-1e-5, 1e-5))
+    np.testing.assert_allclose(
+        predictor.score(problem.observed, ability), (high - low) / 2e-5, atol=1e-4
+    )
+
+
 def test_a_binary_response_is_linearised_by_a_newton_step(data, problem, predictor, ability):
     item, own = responses_to("2pl", data, problem)
     ability = ability.clip(-1, 1)

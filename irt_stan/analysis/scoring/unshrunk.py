@@ -82,9 +82,12 @@ class _Search:
             """Each response's score and information, and the slope of that."""
             own, observed = self._predictor.of(rows), problem.observed.take(rows)
             low, high = ability[rows] - delta, ability[rows] + delta
-            score = own.log_density(observed, high) - own.log_density(observed, low)
             less, more = own.information(observed, low), own.information(observed, high)
-            return score / (2 * delta), (less + more) / 2, (more - less) / (2 * delta)
+            return (
+                own.score(observed, ability[rows]),
+                (less + more) / 2,
+                (more - less) / (2 * delta),
+            )
 
         if not len(self.effects):
             ((gradient, information, change),) = problem.totals(derivatives, problem.by_trait)

@@ -54,6 +54,9 @@ class Binary(Scored):
         chance = logistic(eta)
         return chance, chance * (1 - chance)
 
+    def score(self, observed: Observed, eta: Floats, item: ItemValues) -> Floats:
+        return self.score_and_curvature(observed, eta, item)[0]
+
     def score_and_curvature(
         self, observed: Observed, eta: Floats, item: ItemValues
     ) -> tuple[Floats, Floats]:

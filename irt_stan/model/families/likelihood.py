@@ -12,7 +12,7 @@ from irt_stan.errors import InputError, setting
 from irt_stan.model.parameters import DIFFICULTY, OF_THE_DESIGN, SLOPE, ItemValues, Parameter
 from irt_stan.spec.fit import ItemRule
 
-_DELTA = 0.1  # for derivatives by finite differences
+_DELTA, _FINE_DELTA = 0.1, 1e-3  # for derivatives by finite differences
 
 
 class Observed(NamedTuple):
@@ -160,6 +160,12 @@ class Likelihood(ABC):
     def eta_unit(self, item: ItemValues) -> Floats | float:
         """A change in eta that matters about as much as a logit."""
         return 1.0
+
+    def score(self, observed: Observed, eta: Floats, item: ItemValues) -> Floats:
+        """The derivative of the log density by eta, more exactly than a search needs it."""
+        step = _FINE_DELTA * self.eta_unit(item)
+        low, high = (self.log_density(observed, eta + own, item) for own in (-step, step))
+        return (high - low) / (2 * step)
 
     def score_and_curvature(
         self, observed: Observed, eta: Floats, item: ItemValues

@@ -66,6 +66,9 @@ class Ordinal(Polytomous):
         own = bends[np.arange(len(bends)), observed.value.astype(np.intp)]
         return observed.value * eta - own - _log_sum_exp(self._logits(eta, bends))
 
+    def score(self, observed: Observed, eta: Floats, item: ItemValues) -> Floats:
+        return self.score_and_curvature(observed, eta, item)[0]
+
     def score_and_curvature(
         self, observed: Observed, eta: Floats, item: ItemValues
     ) -> tuple[Floats, Floats]:
