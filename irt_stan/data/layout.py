@@ -130,7 +130,11 @@ def _response_columns(
         chosen = _selected(sheet, spec.columns, "columns")
     else:
         texts = sheet.texts.to_series()
-        is_number, absent = np.isfinite(values.numbers(texts)), values.absent(texts)
+        # Most of the texts may be ids, which need no reading.
+        is_candidate = np.zeros(len(texts), dtype=bool)
+        is_candidate[sheet.codes[:, [name not in others for name in sheet.header]]] = True
+        absent, texts = values.absent(texts), texts.where(is_candidate, "")
+        is_number = np.isfinite(values.numbers(texts))
         # F is a flag beside T, and a sex beside M.
         surely = sheet.columns_with(
             (is_number & ~sheet.texts.isin(list("tfTF"))) | values.failed(texts)

@@ -27,6 +27,10 @@ class Places:
     def spread[Values: (Floats, Mask)](self, of_members: Values, rows: slice = ALL) -> Values:
         return of_members.take(self.index[rows])
 
+    def each(self, operation: np.ufunc, values: Floats, of_members: Floats) -> Floats:
+        """Of all the values with their members', in the values' precision."""
+        return np.asarray(operation(values, self.spread(of_members.astype(values.dtype))))
+
     def span(self, rows: slice) -> slice:
         """The members that `total` gives for these rows."""
         return ALL
@@ -75,6 +79,9 @@ class Cycle(Places):
 
     def spread[Values: (Floats, Mask)](self, of_members: Values, rows: slice = ALL) -> Values:
         return np.tile(of_members, len(self.index[rows]) // self.size)
+
+    def each(self, operation: np.ufunc, values: Floats, of_members: Floats) -> Floats:
+        return np.ravel(operation(values.reshape(-1, self.size), of_members.astype(values.dtype)))
 
     def total(self, values: Floats | Mask, rows: slice = ALL) -> Floats:
         table = _as_floats(values).reshape(-1, self.size)

@@ -90,8 +90,9 @@ def _rename(
 def _rename_parameters(tables: Tables, block: str, new: dict[str, str]) -> None:
     _rename(tables, "convergence", ["slowest"], new, block=BLOCKS[block].title)
     _rename(tables, "parameters", ["of"], new, parameter=block)
-    traced = {f"{block}[{a}]": f"{block}[{b}]" for a, b in new.items()}
-    _rename(tables, "traces", ["parameter"], traced)
+    if "traces" in tables:
+        traced = {f"{block}[{a}]": f"{block}[{b}]" for a, b in new.items()}
+        _rename(tables, "traces", ["parameter"], traced)
 
 
 def _column(persons: pd.DataFrame, name: str) -> tuple[pd.Series, set[str]]:

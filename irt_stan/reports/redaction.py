@@ -45,7 +45,8 @@ def redacted(
         others.update(*(table[name].unique() for name in _OF_OTHER_THINGS if name in table))
     # Bare, an id such as 7, A or Max cannot be told from the sentence's own words.
     bare = {name for name in persons if len(name) > 3 and not name.isalpha()} - others
-    bare = {name for name in bare if re.search(r"[^\W\d]", name)}
+    bare = {*filter(re.compile(r"[^\W\d]").search, bare)}
+    lengths = {*map(len, bare)}
 
     def shown(found: re.Match[str]) -> str:
         if not found["mark"]:
@@ -64,7 +65,8 @@ def redacted(
 
     @cache
     def sentence(text: str) -> str:
-        present = sorted((name for name in bare if name in text), key=len, reverse=True)
+        pieces = (text[at : at + length] for length in lengths for at in range(len(text)))
+        present = sorted(bare.intersection(pieces), key=len, reverse=True)
         pattern = "|".join([_QUOTED, *(rf"(?<!\w){re.escape(name)}(?!\w)" for name in present)])
         return re.sub(rf"('{STRUCK}', )+(?='{STRUCK}')", "", re.sub(pattern, shown, text))
 

@@ -27,8 +27,8 @@ class Correlations:
         self._column, self.wide = column, Wide(row, column, least)
 
     def matrix(self, residual: Floats) -> Floats:
-        mean = self._column.mean(residual).astype(residual.dtype)
-        products = self.wide.gram(residual - self._column.spread(mean))
+        centred = self._column.each(np.subtract, residual, self._column.mean(residual))
+        products = self.wide.gram(centred)
         scale = np.sqrt(np.maximum(np.diag(products), 1e-30))
         return products / np.outer(scale, scale)
 
@@ -93,8 +93,7 @@ def single_trait_residuals(evidence: Evidence, case: Case) -> Floats:
         return [evidence.standardised(np.sqrt(variance), rows) ** 2]
 
     typical = np.sqrt(problem.totals(variances, problem.by_item)[0][0] / problem.by_item.count)
-    residual /= problem.by_item.spread(typical.astype(np.float32))
-    return residual
+    return problem.by_item.each(np.divide, residual, typical)
 
 
 def _simulated(evidence: Evidence, case: Case, rng: np.random.Generator) -> Case:

@@ -4,7 +4,6 @@ A node stands for items that much the same persons answered, or for persons who 
 same items. A link's weight is the mean over its two nodes' members of what they share.
 """
 
-import networkx as nx
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -38,17 +37,13 @@ def graph_tables(responses: Responses, links: Connectivity) -> dict[str, pd.Data
                 node, labels = by_testlet, [name for _, name in kinds]
         number, first, members = np.unique(node, return_index=True, return_counts=True)
         first, members = first[number >= 0], members[number >= 0]
-        graph = nx.from_numpy_array(_mean_links(rows, node, members))
-        backbone = nx.maximum_spanning_tree(graph)
+        places, own = _drawn(_mean_links(rows, node, members))
         table = pd.DataFrame({"graph": side, "node": np.arange(len(first)) + 1, "members": members})
         table["label"] = labels or np.where(members > 1, f"{side[:-1]}s", names[first])
         table["part"] = component[first] + 1
-        table[["x", "y"]] = _layout(graph)
+        table[["x", "y"]] = places
         nodes.append(table)
-        edges += [
-            (side, a + 1, b + 1, weight, int(backbone.has_edge(a, b)))
-            for a, b, weight in graph.edges.data("weight")
-        ]
+        edges += [(side, *edge) for edge in own]
     columns = {"graph": "str", "from": "int", "to": "int", "weight": "float", "backbone": "int"}
     return {
         "graph_nodes": pd.concat(nodes, ignore_index=True),
@@ -85,8 +80,19 @@ def _mean_links(rows: sparse.csr_array, node: Ints, members: Ints) -> Floats:
     return weights
 
 
-def _layout(graph: nx.Graph) -> Floats:
-    """Each part within a circle of its own, and strongly linked nodes close together."""
+def _drawn(weights: Floats) -> tuple[Floats, list[tuple[int, int, float, int]]]:
+    """The nodes' places, and each link's ends from 1, its weight and whether it is of the backbone.
+
+    Each part is within a circle of its own, and strongly linked nodes are close together.
+    """
+    if len(weights) == 1:
+        return np.zeros((1, 2)), []
+    import networkx as nx  # only now, since it is slow to load and a complete table does without
+
+    backbone = nx.maximum_spanning_tree(graph := nx.from_numpy_array(weights))
+    edges = [
+        (a + 1, b + 1, w, int(backbone.has_edge(a, b))) for a, b, w in graph.edges.data("weight")
+    ]
     parts = sorted(map(sorted, nx.connected_components(graph)))
     across = int(np.ceil(np.sqrt(len(parts))))
     places = np.zeros((len(graph), 2))
@@ -97,7 +103,7 @@ def _layout(graph: nx.Graph) -> Floats:
             link["length"] = 1 + 0.3 * np.log(strongest / link["weight"])
         for member, place in nx.kamada_kawai_layout(part, weight="length").items():
             places[member] = np.nan_to_num(place) + 2.8 * np.array(divmod(number, across)[::-1])
-    return places
+    return places, edges
 
 
 def linkage_finding(links: Connectivity) -> Finding:

@@ -6,7 +6,6 @@ a survey: 1 plus the dependent pairs' excess correlations, weighted by their inf
 
 from typing import NamedTuple
 
-import networkx as nx
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr
@@ -130,10 +129,15 @@ def _stands_out(correlations: Floats) -> Mask:
 
 def _communities(q3: Floats, linked: Mask, pairs: Pairs, n_items: int) -> Ints:
     """Each item's set of linked items, or -1."""
-    graph, number = nx.Graph(), np.full(n_items, -1)
+    number = np.full(n_items, -1)
+    if not linked.any():
+        return number
+    import networkx as nx  # only now, since it is slow to load
+
+    graph = nx.Graph()
     ends = pairs.first[linked].tolist(), pairs.second[linked].tolist()
     graph.add_weighted_edges_from(zip(*ends, q3[linked], strict=True))
-    sets = nx.community.louvain_communities(graph, seed=0) if linked.any() else []
+    sets = nx.community.louvain_communities(graph, seed=0)
     for place, members in enumerate(sorted(sorted(own) for own in sets if len(own) > 1)):
         number[members] = place
     return number

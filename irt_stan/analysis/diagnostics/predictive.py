@@ -47,7 +47,7 @@ def predictive(evidence: Evidence) -> Diagnosis:
         return pd.concat(map(of, chosen), ignore_index=True)
 
     def at_both(make: Table, chosen: list[Panel]) -> pd.DataFrame:
-        each = (by_panel(make, at, chosen) for at in ("estimates", "draw"))
+        each = in_threads(lambda at: by_panel(make, at, chosen), ("estimates", "draw"))
         return pd.concat(each, ignore_index=True) if chosen else pd.DataFrame()
 
     binned = at_both(binned_residuals, panels)
@@ -103,7 +103,7 @@ def pit_histogram(value: Floats, expected: Expectation) -> pd.DataFrame:
 
 def expected_against_observed(value: Floats, expected: Expectation) -> pd.DataFrame:
     """Counts in the cells of a square grid. The rarest extremes join its outer cells."""
-    ends = np.array([np.quantile(values, [0.001, 0.999]) for values in (value, expected.mean)])
+    ends = np.array([*in_threads(partial(np.quantile, q=[0.001, 0.999]), (value, expected.mean))])
     low, high = ends.min(), ends.max()
     width = max(high - low, 1e-6) / (_CELLS_PER_SIDE - 1)
 

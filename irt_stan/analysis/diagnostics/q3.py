@@ -35,8 +35,8 @@ class Pairs:
         """
         item, wide = self._item, self.wide
         # Standardised first, so that single precision loses nothing.
-        residual = residual - item.spread(item.mean(residual).astype(residual.dtype))
-        residual /= item.spread(np.sqrt(item.mean(residual**2) + 1e-60).astype(residual.dtype))
+        residual = item.each(np.subtract, residual, item.mean(residual))
+        residual = item.each(np.divide, residual, np.sqrt(item.mean(residual**2) + 1e-60))
 
         def products(rows: range) -> Floats:
             block = wide.block(residual, rows)
