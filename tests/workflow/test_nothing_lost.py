@@ -16,6 +16,7 @@ from pandas.testing import assert_frame_equal
 import irt_stan
 from irt_stan.cli import main
 from irt_stan.reports.contents import Page
+from irt_stan.reports.page import _templates
 from tests.inputs import refused
 from tests.problems import QUICK, fit_without_report, simulate
 
@@ -49,7 +50,7 @@ def quick_pages():
 
     with (
         mock.patch("irt_stan.reports.page.page_for", made),
-        mock.patch("jinja2.PackageLoader", return_value=jinja2.DictLoader({"page": page})),
+        mock.patch.object(_templates(), "loader", jinja2.DictLoader({"page": page})),
         mock.patch("irt_stan.reports.page.svg", return_value="<svg/>"),
     ):
         yield names
