@@ -35,6 +35,9 @@ class Links:
     thinnest_between: tuple[int, int] | None
 
 
+_NO_LINKS = Links(None, True, None, None)
+
+
 @dataclass(frozen=True)
 class Connectivity:
     """Components are numbered from 0, largest first. A person with no response has -1."""
@@ -58,6 +61,9 @@ def answered(responses: Responses) -> sparse.csr_array:
 
 def connectivity(responses: Responses) -> Connectivity:
     table, count = answered(responses), len(responses.persons)
+    if table.nnz == count * (width := table.shape[1]):
+        sides = _all_linked(width, count), _all_linked(count, width)
+        return Connectivity(1, np.zeros(count, np.intp), np.zeros(width, np.intp), *sides)
     size, ends = sum(table.shape), np.pad(table.indptr, (0, table.shape[1]), "edge")
     bipartite = sparse.csr_array((table.data, table.indices + count, ends), (size, size))
     found = connected_components(bipartite, directed=False)[1]
@@ -71,6 +77,11 @@ def connectivity(responses: Responses) -> Connectivity:
         items=_links(sparse.csr_array(table.T), items),
         persons=_links(table, persons),
     )
+
+
+def _all_linked(count: int, weight: int) -> Links:
+    """Those of one side of a complete table."""
+    return Links(weight, True, weight, (0, count - 1)) if count > 1 else _NO_LINKS
 
 
 def _links(table: sparse.csr_array, component: Ints) -> Links:
@@ -87,7 +98,7 @@ def _links(table: sparse.csr_array, component: Ints) -> Links:
     members = np.split(by_component, np.flatnonzero(np.diff(component[by_component])) + 1)
     bottlenecks = [_bottleneck(table, group) for group in members if len(group) > 1]
     if not bottlenecks:
-        return Links(None, True, None, None)
+        return _NO_LINKS
     thinnest, pair = min(bottlenecks)
     lightest, exact = _lightest(table[nodes])
     return Links(min(lightest, thinnest), exact, thinnest, pair)

@@ -44,7 +44,9 @@ def require_ids(table: Table, columns: Sequence[str], among: NDArray[np.bool_]) 
 
 def near_twins(labels: pd.Index, noun: str) -> tuple[str, ...]:
     """A note on ids that may be one, typed two ways."""
-    plain = labels.str.normalize("NFKC").str.casefold().str.translate(_TYPESET)
+    plain = labels.str.lower()
+    if not np.all(labels.str.isascii()):
+        plain = labels.str.normalize("NFKC").str.casefold().str.translate(_TYPESET)
     if not plain.has_duplicates:
         return ()
     twins = labels[plain == plain[plain.duplicated()][0]]

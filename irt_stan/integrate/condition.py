@@ -4,18 +4,17 @@ Summaries are computed from the grid posteriors and not from the draws, so perso
 responses get the same result. Nobody's result depends on who else is in the batch.
 """
 
-import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.interpolate import CubicSpline
-from scipy.special import ndtri
 
 from irt_stan.arrays import Floats, Ints
 from irt_stan.integrate.quadrature import Quadrature
+from irt_stan.integrate.streams import Keys, person_keys, quick_normals, uniforms
 from irt_stan.model.estimate import Estimate, tails
 from irt_stan.model.problem import Parameters
 from irt_stan.progress import Meter
@@ -74,7 +73,7 @@ def condition(
 ) -> Persons:
     pattern, theta = quadrature.cells.pattern, quadrature.theta
     share = quadrature.cells.weight / len(pattern)
-    keys = _person_keys(persons, seed)
+    keys = person_keys(persons, seed)
     draws = np.empty((len(parameters) * draws_each, len(persons)), dtype=np.float32)
     # Effects are costly, so with many cells they are summarised from only some of the draws.
     thinning = _LEAST_THINNING + quadrature.cells.patterns.nnz // _CELLS_PER_THINNING
@@ -128,32 +127,10 @@ def condition(
     )
 
 
-def normal_streams(persons: Sequence[str], seed: int, draws: Iterable[int]) -> Floats:
-    """Standard normals of shape (draw, person), which depend on nothing but id, seed and draw."""
-    return ndtri(_uniforms(_person_keys(persons, seed), np.array(list(draws), dtype=int))[0].T)
-
-
-def _person_keys(persons: Sequence[str], seed: int) -> NDArray[np.uint64]:
-    digests = (hashlib.blake2b(f"{seed}:{name}".encode(), digest_size=8) for name in persons)
-    return np.frombuffer(b"".join(digest.digest() for digest in digests), dtype="<u8")
-
-
-def _uniforms(keys: NDArray[np.uint64], draws: Ints) -> Floats:
-    """Two for each person and draw, from a SplitMix64 stream of each person's own.
-
-    NumPy's generators cannot step thousands of streams at once.
-    """
-    x = keys[:, None] + (draws + 1).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    x ^= x >> np.uint64(31)
-    return (np.stack([x >> np.uint64(32), x & np.uint64(2**32 - 1)]) + 0.5) / 2**32
-
-
 def _draw(
     out: NDArray[np.float32],
     numbers: Ints,
-    keys: NDArray[np.uint64],
+    keys: Keys,
     quadrature: Quadrature,
     mass: Floats,
     mean: Floats,
@@ -165,8 +142,9 @@ def _draw(
 
     def fill(first: int) -> None:
         part = slice(first, first + width)
-        uniform, own = _uniforms(keys[part], numbers), quadrature.cells.pattern[part]
-        value = theta.take(_nodes(mass.take(own, axis=0), uniform[0])) + jitter * ndtri(uniform[1])
+        uniform, own = uniforms(keys[part], numbers), quadrature.cells.pattern[part]
+        value = theta.take(_nodes(mass.take(own, axis=0), uniform[0]))
+        value += jitter * quick_normals(uniform[1])
         out[:, part] = (mean[own, None] + shrink[own, None] * (value - mean[own, None])).T
 
     list(in_threads(fill, range(0, len(keys), width)))

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from irt_stan.arrays import Floats, Ints, Mask, Rows, is_sorted, starts, sum_by
+from irt_stan.arrays import Floats, Ints, Mask, Rows, is_sorted, ratio, starts, sum_by
 
 ALL = slice(None)
 
@@ -39,7 +39,7 @@ class Places:
         return sum_by(self.index[rows], values, self.size)
 
     def mean(self, values: Floats) -> Floats:
-        return self.total(values) / self.count
+        return ratio(self.total(values), 1.0 * self.count)
 
     def members(self) -> Iterator[Rows]:
         """The responses of each."""
@@ -70,6 +70,13 @@ class Runs(Places):
         return np.add.reduceat(_as_floats(values), first - first[0]).astype(float, copy=False)
 
 
+class EvenRuns(Runs):
+    """Every member has as many responses."""
+
+    def total(self, values: Floats | Mask, rows: slice = ALL) -> Floats:
+        return _row_sums(values.reshape(-1, self.count[0]))
+
+
 class Cycle(Places):
     """Every person has each member once, in order."""
 
@@ -84,8 +91,7 @@ class Cycle(Places):
         return np.ravel(operation(values.reshape(-1, self.size), of_members.astype(values.dtype)))
 
     def total(self, values: Floats | Mask, rows: slice = ALL) -> Floats:
-        table = _as_floats(values).reshape(-1, self.size)
-        return (np.ones(len(table), table.dtype) @ table).astype(float, copy=False)
+        return _row_sums(values.reshape(-1, self.size).T)
 
     def members(self) -> Iterator[Rows]:
         return (slice(first, None, self.size) for first in range(self.size))
@@ -106,13 +112,21 @@ def _as_floats(values: Floats | Mask) -> Floats:
     return np.asarray(values, dtype=np.float32 if values.dtype == np.float32 else float)
 
 
+def _row_sums(values: Floats | Mask) -> Floats:
+    # `sum` is slow on short rows, and `@` keeps other threads waiting when its result is small.
+    table = _as_floats(values)
+    return np.asarray(np.dot(table, np.ones(table.shape[1], table.dtype)), dtype=float)
+
+
 def in_runs(index: Ints, size: int) -> Places:
     runs = Runs(index, size)
-    return runs if len(index) and is_sorted(index) and runs.count.all() else Places(index, size)
+    if not (len(index) and is_sorted(index) and runs.count.all()):
+        return Places(index, size)
+    return runs if np.ptp(runs.count) else EvenRuns(index, size)
 
 
 def in_cycles(index: Ints, size: int, persons: Places) -> Places:
-    is_even = isinstance(persons, Runs) and (persons.count == size).all()
+    is_even = isinstance(persons, EvenRuns) and persons.count[0] == size
     if is_even and (index.reshape(-1, size) == np.arange(size)).all():
         return Cycle(index, size)
     return Places(index, size)

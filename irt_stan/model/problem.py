@@ -39,7 +39,7 @@ class Sample(NamedTuple):
     @property
     def n_clusters(self) -> int:
         """0 if no two persons share one."""
-        count = len(np.unique(counted := self.cluster[self.weight > 0]))
+        count = int(np.count_nonzero(np.bincount(counted := self.cluster[self.weight > 0])))
         return count if count < len(counted) else 0
 
     def take(self, rows: Ints | Mask) -> "Sample":

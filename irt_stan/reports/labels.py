@@ -20,5 +20,5 @@ def p_value(value: float | None) -> str:
 
 def person_labels(table: pd.DataFrame, first_other: str) -> pd.Series:
     """From the id columns, which are those before `first_other`."""
-    ids = table.iloc[:, : list(table.columns).index(first_other)]
-    return pd.Series([" / ".join(row) for row in ids.to_numpy()], index=table.index)
+    columns = (table.iloc[:, at].tolist() for at in range(list(table.columns).index(first_other)))
+    return pd.Series([*map(" / ".join, zip(*columns, strict=True))], index=table.index)

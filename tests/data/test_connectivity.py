@@ -39,9 +39,11 @@ def least_off_diagonal(matrix):
     return min(matrix[np.triu(matrix, 1) > 0], default=None)
 
 
-@pytest.mark.parametrize("seed", range(40))
-def test_components_and_links_equal_a_dense_calculation(tmp_path, seed):
-    answered = random_design(seed).astype(int)
+@pytest.mark.parametrize(
+    "design", [*map(random_design, range(40)), *map(np.ones, [(7, 3), (2, 5), (1, 4), (4, 1)])]
+)
+def test_components_and_links_equal_a_dense_calculation(tmp_path, design):
+    answered = design.astype(int)
     found = of_design(tmp_path, answered)
     for weights, component, links in (
         (answered @ answered.T, found.person_component, found.persons),

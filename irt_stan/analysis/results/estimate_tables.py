@@ -19,6 +19,7 @@ from irt_stan.model.estimate import Estimate
 from irt_stan.model.families import PARAMETERS
 from irt_stan.model.items import kinds_of
 from irt_stan.model.parameters import OF_THE_DESIGN
+from irt_stan.model.places import Places
 
 _NEAR_ZERO_SD = 0.05
 _SHARED = [name for name, kind in PARAMETERS.items() if kind.is_shared]
@@ -96,7 +97,7 @@ def person_table(
     names = "theta", "sd", "lower", "upper"
     table = _placed(pd.DataFrame(dict(zip(names, theta, strict=True))), scored, n_persons)
     table["n_responses"] = np.bincount(scored[person], minlength=n_persons)
-    table["raw_score"] = responses.rows.groupby("person")["response"].mean()
+    table["raw_score"] = Places(responses.person, n_persons).mean(responses.response)
     table = with_reported(table.join(_placed(more, scored, n_persons)), scale)
     return with_given(table, ids, responses.persons.drop(columns=ids.columns))
 
@@ -124,8 +125,8 @@ def _items(prepared: Prepared, fit: Fit, is_bifactor: bool) -> pd.DataFrame:
     table = _placed(fitted, prepared.items, len(facts))
     table.insert(0, "item", facts.index)
     table.insert(1, "family", facts["family"].array)
-    by_item = responses.rows.groupby("item")["response"]
-    table = table.assign(n_responses=by_item.size(), raw_score=by_item.mean())
+    by_item = Places(responses.item, len(facts))
+    table = table.assign(n_responses=by_item.count, raw_score=by_item.mean(responses.response))
     for name in facts.columns.drop("family"):
         table[name] = facts[name].array
     add_flag(table, table.index.isin(prepared.items[_disordered(fit)]), "disordered steps")

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.special import ndtri
 
 from irt_stan.arrays import Floats
-from irt_stan.integrate.condition import normal_streams
 from irt_stan.integrate.factors.curves import build_curves
 from irt_stan.integrate.factors.propagation import propagate
 from irt_stan.integrate.scores import Scores
+from irt_stan.integrate.streams import normal_streams
 from irt_stan.model.estimate import Estimate, tails
 from irt_stan.model.problem import Parameters, Problem
 
