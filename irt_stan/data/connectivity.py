@@ -80,7 +80,7 @@ def connectivity(responses: Responses) -> Connectivity:
 
 
 def _all_linked(count: int, weight: int) -> Links:
-    """Those of one side of a complete table."""
+    """The links among the persons, or among the items, of a complete table."""
     return Links(weight, True, weight, (0, count - 1)) if count > 1 else _NO_LINKS
 
 

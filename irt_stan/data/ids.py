@@ -44,8 +44,9 @@ def require_ids(table: Table, columns: Sequence[str], among: NDArray[np.bool_]) 
 
 def near_twins(labels: pd.Index, noun: str) -> tuple[str, ...]:
     """A note on ids that may be one, typed two ways."""
-    plain = labels.str.lower()
-    if not np.all(labels.str.isascii()):
+    if np.all(labels.str.isascii()):  # as most are, and the rest is slow
+        plain = labels.str.lower()
+    else:
         plain = labels.str.normalize("NFKC").str.casefold().str.translate(_TYPESET)
     if not plain.has_duplicates:
         return ()

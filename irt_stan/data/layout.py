@@ -129,11 +129,11 @@ def _response_columns(
     if spec.columns:
         chosen = _selected(sheet, spec.columns, "columns")
     else:
-        texts = sheet.texts.to_series()
-        # Most of the texts may be ids, which need no reading.
+        absent = values.absent(texts := sheet.texts.to_series())
+        # Most of the texts may be ids, which need not be read as numbers.
         is_candidate = np.zeros(len(texts), dtype=bool)
         is_candidate[sheet.codes[:, [name not in others for name in sheet.header]]] = True
-        absent, texts = values.absent(texts), texts.where(is_candidate, "")
+        texts = texts.where(is_candidate, "")
         is_number = np.isfinite(values.numbers(texts))
         # F is a flag beside T, and a sex beside M.
         surely = sheet.columns_with(

@@ -136,7 +136,10 @@ def _draw(
     mean: Floats,
     variance: Floats,
 ) -> None:
-    """It picks a node, jitters it, and shrinks towards the mean by just what the jitter added."""
+    """Fills `out` with the draws of these `numbers`.
+
+    Each picks a node, jitters it, and shrinks towards the mean by just what the jitter added.
+    """
     theta, jitter = quadrature.theta, _JITTER * quadrature.grid.step
     shrink, width = np.sqrt(variance / (variance + jitter**2)), 1 + _AT_ONCE // len(numbers)
 

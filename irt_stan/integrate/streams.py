@@ -42,7 +42,7 @@ def normal_streams(persons: Sequence[str], seed: int, draws: Iterable[int]) -> F
 
 
 def quick_normals(uniform: Floats) -> Floats:
-    """`ndtri` to within 4e-6, in a third of its time: interpolated, but for the tails."""
+    """`ndtri` to within 4e-6, in a third of its time: interpolated, except in the tails."""
     found = uniform * _CELLS
     cell = found.astype(np.intp)
     found -= cell

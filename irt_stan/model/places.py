@@ -28,7 +28,7 @@ class Places:
         return of_members.take(self.index[rows])
 
     def each(self, operation: np.ufunc, values: Floats, of_members: Floats) -> Floats:
-        """Of all the values with their members', in the values' precision."""
+        """`operation(value, its member's)` for every response, in the values' precision."""
         return np.asarray(operation(values, self.spread(of_members.astype(values.dtype))))
 
     def span(self, rows: slice) -> slice:

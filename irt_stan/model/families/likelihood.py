@@ -162,7 +162,7 @@ class Likelihood(ABC):
         return 1.0
 
     def score(self, observed: Observed, eta: Floats, item: ItemValues) -> Floats:
-        """The derivative of the log density by eta, more exactly than a search needs it."""
+        """The log density's derivative by eta itself. `score_and_curvature`'s is rougher."""
         step = _FINE_DELTA * self.eta_unit(item)
         low, high = (self.log_density(observed, eta + own, item) for own in (-step, step))
         return (high - low) / (2 * step)
