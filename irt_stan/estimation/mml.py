@@ -1,5 +1,7 @@
 """Marginal maximum likelihood, with standard errors from the curvature at the maximum."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import sparse
 
@@ -18,7 +20,9 @@ from irt_stan.estimation.marginal import Mode, flattened, unflattened
 from irt_stan.estimation.spreads import Spread
 from irt_stan.estimation.standard_errors import Surface, Wald, wald, wald_by_blocks
 from irt_stan.integrate.condition import condition
+from irt_stan.integrate.grid import for_persons
 from irt_stan.integrate.integrators import fits_one_grid
+from irt_stan.integrate.quadrature import Quadrature
 from irt_stan.model.blocks import Draws, parameters_of, point_estimate, with_derived, without_empty
 from irt_stan.model.problem import Problem
 from irt_stan.model.scale import from_first_group
@@ -100,8 +104,9 @@ def _with_persons(
     engine: LikelihoodSurface, found: Wald, maximum: Maximum, settings: FitSettings
 ) -> Fit:
     problem, best = engine.problem, point_estimate(found.estimates)
+    grid = for_persons(engine.grid, best)
     persons = condition(
-        engine.quadrature(-best.shift),
+        Quadrature(problem.items, engine.cells, replace(grid, centre=-best.shift)),
         [best],
         problem.persons,
         seed=settings.seed,

@@ -56,6 +56,12 @@ def grid_error(items: Items, cells: Cells, grid: Grid, case: Parameters) -> floa
     return total_error(on(grid) - on(_deeper(_wider(grid)).finer()))
 
 
+def for_persons(grid: Grid, case: Parameters) -> Grid:
+    """A grid that the population has outgrown may hold its likelihood, yet cut posteriors short."""
+    reach = grid.step * (grid.nodes[0] - 1) / 2
+    return grid if reach >= _FIRST_REACH * ability_sds(case)[0] else _wider(grid)
+
+
 def ability_sds(case: Parameters, smallest: float = SMALLEST_SD) -> Floats:
     return np.hypot(max(float(case.group_sds.max()), smallest), np.append(0, case.testlet_sd))
 

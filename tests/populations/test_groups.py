@@ -37,7 +37,7 @@ def test_reading_by_sex_is_as_in_mirt(shared_data, fit, family, name):
     assert_allclose(run.tables["groups"]["theta_sd"], [*reference["sd"].values()], atol=0.002)
 
 
-@pytest.mark.slow(but=["mixed"])
+@pytest.mark.slow(but=["mixed", "gpcm"])
 @pytest.mark.parametrize("name", EACH_AND_MIXED)
 def test_the_groups_means_and_sds_maximise_the_oracles_likelihood(name, tmp_path):
     data, table = two_groups(EACH_AND_MIXED[name], 150 + 300 * (name == "3pl"))
