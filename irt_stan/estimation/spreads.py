@@ -129,7 +129,8 @@ def _best_of_others(height: Height, offset: Floats, root: Floats) -> tuple[float
         whitened = gradient @ root
         if (gain := float(whitened @ whitened) / 2) < _SMALL_GAIN:
             return value + gain, offset + root @ whitened
-        reached, there = height(tried := offset + length * root @ whitened)
+        with np.errstate(all="ignore"):  # on a nearly flat likelihood a step can overflow, and fail
+            reached, there = height(tried := offset + length * root @ whitened)
         if reached > value:
             value, gradient, offset = reached, there, tried
         else:

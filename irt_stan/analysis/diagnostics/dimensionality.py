@@ -48,7 +48,7 @@ def dimensionality(evidence: Evidence, testlet: Ints) -> Diagnosis:
     splits = _splits(evidence, wide, cell) if len(wide.columns) >= 2 * _FEWEST_ITEMS else []
     if not splits:
         return Diagnosis(tables, [_from_eigenvalues(tables.get("eigenvalues"), evidence)])
-    worst = min(splits, key=lambda split: (not split.is_real, split.upper))
+    worst = min(splits, key=lambda split: (not split.is_real, np.isnan(split.upper), split.upper))
     figures = {"correlation": worst.correlation, "upper": worst.upper}
     tables["split"] = pd.DataFrame([figures | {"n_items": len(worst.items)}])
     if worst.is_real and worst.correlation < settings.one_score_correlation:
@@ -154,7 +154,7 @@ def _split(
         if is_two_parts(side) and (below > 0).all():
             found.append((np.sum(above / below * [[1, -1], [-1, 1]]), 1 / np.sum(2 / below)))
     if 2 * len(found) < _FOLDS or not is_two_parts(loading > 0):
-        return Split(items, loading, np.nan, np.inf, False)
+        return Split(items, loading, np.nan, np.nan, False)
     each, precision = np.transpose(found)
     gap = np.average(each, weights=precision)  # the variance of the abilities' difference
     between = np.average((each - gap) ** 2, weights=precision) / (len(each) - 1)
