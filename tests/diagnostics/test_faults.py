@@ -85,6 +85,14 @@ def test_an_item_that_measures_nothing_is_flagged(rng):
     assert "i0004" in result.concerns["slopes"]
 
 
+def test_two_related_testlets_are_proposed_apart_beside_a_stronger_one(rng):
+    related = rng.multivariate_normal([0, 0], [[3, 1.5], [1.5, 3]], 2000)
+    effects = np.column_stack([related, rng.normal(0, 3, 2000)]).repeat([4, 4, 8], axis=1)
+    eta = np.column_stack([effects, np.zeros((2000, 16))]) + rng.normal(size=(2000, 1))
+    found = diagnosed(long(coin(rng, eta)), "rasch").tables["proposed_testlets"]["testlet"]
+    assert list(found[:16]) == [f"testlet {n}" for n in [1] * 4 + [2] * 4 + [3] * 8]
+
+
 @pytest.mark.parametrize("family", ["rasch", "2pl"])
 def test_a_second_skill_is_found_with_its_items(rng, family):
     skills = rng.multivariate_normal([0, 0], [[2, 0.6], [0.6, 2]], 400)

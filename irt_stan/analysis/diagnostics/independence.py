@@ -129,12 +129,31 @@ def _stands_out(correlations: Floats) -> Mask:
 
 def _communities(q3: Floats, linked: Mask, pairs: Pairs, n_items: int) -> Ints:
     """Each item's set of linked items, or -1."""
-    number = np.full(n_items, -1)
     if not linked.any():
-        return number
+        return np.full(n_items, -1)
+    number = _louvain(q3, linked, pairs, n_items)
+    # Beside a far stronger set, modularity merges two that are related. Alone, they come apart.
+    for place in range(number.max() + 1):
+        inside = pairs.within(np.where(number == place, 0, -1)) & ~np.isnan(q3)
+        parts = _louvain(q3, linked & inside, pairs, n_items)
+        together = pairs.within(parts)
+        if parts.max() > 0 and _is_divided(q3[inside], together[inside], pairs.shared[inside]):
+            number = np.where(parts > 0, number.max() + parts, number)
+    is_in_set = number >= 0
+    number[is_in_set] = pd.factorize(number[is_in_set])[0]
+    return number
+
+
+def _is_divided(q3: Floats, together: Mask, shared: Floats) -> bool:
+    """Whether the parts of a set have more of their own than they share, and beyond chance."""
+    between = q3[~together].mean()
+    return bool(q3[together].mean() - between > max(between, 3 / np.sqrt(shared.mean())))
+
+
+def _louvain(q3: Floats, linked: Mask, pairs: Pairs, n_items: int) -> Ints:
     import networkx as nx  # only now, since it is slow to load
 
-    graph = nx.Graph()
+    graph, number = nx.Graph(), np.full(n_items, -1)
     ends = pairs.first[linked].tolist(), pairs.second[linked].tolist()
     graph.add_weighted_edges_from(zip(*ends, q3[linked], strict=True))
     sets = nx.community.louvain_communities(graph, seed=0)
