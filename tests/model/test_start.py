@@ -31,8 +31,8 @@ def test_a_start_leads_to_the_same_maximum_though_an_item_or_category_is_lost(na
     problem, rows = data.problem("mml"), data.rows
     fit = fit_without_errors(problem, MML)
     start = start_from(problem, point_estimate(fit.estimates))
-    at_zero = start | {"testlet_sd": dict.fromkeys(start["testlet_sd"], 0.0)}
-    for own in (start, at_zero) if start["testlet_sd"] else (start,):
+    at_zero = start | {"testlet_sd": dict.fromkeys(start.get("testlet_sd", ()), 0.0)}
+    for own in (start, at_zero) if problem.latent.testlets else (start,):
         found = maximise(problem, MML, own)
         assert found.log_lik == pytest.approx(fit.verdict.figures["log_lik"], abs=0.02)
         assert found.failures == []

@@ -138,7 +138,7 @@ def test_the_fits_of_one_variant_are_compared_apart_even_if_named_alike(battery,
     assert found.tables["wright"]["run"].nunique() == 3
     log_lik, count = (sum(r.summary[key] for r in halves) for key in ("log_lik", "n_parameters"))
     bic = found.tables["likelihood"]["value"].iloc[-1]
-    assert bic == pytest.approx(-2 * log_lik + count * np.log(960))
+    assert bic == pytest.approx(-2 * log_lik + count * np.log(len(persons)))
     by_year = compared(variants, persons=persons, within="year")
     assert by_year.summary["notes"] == []
     assert set(by_year.tables["agreement"]["pearson"]) == set(found.tables["agreement"]["pearson"])
@@ -262,7 +262,7 @@ def test_real_number_lines_take_three_commands(shared_data, tmp_path, monkeypatc
     cut, continuous = (pd.read_csv(f"{n}/out/persons.csv")["theta"] for n in ("cut", "continuous"))
     row = pd.read_csv("which/out/agreement.csv").iloc[0]
     assert (row["variant"], row["n"]) == ("continuous", 120)
-    assert row["pearson"] == pytest.approx(cut.corr(continuous), abs=1e-6)
+    assert row["pearson"] == round(cut.corr(continuous), 3)
     found = texts(Path("which/out"))
     assert "cut against continuous" in found["report.html"]
     everything = "".join(found.values())

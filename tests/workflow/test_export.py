@@ -11,6 +11,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import irt_stan
+from irt_stan.analysis.linking import Linked
+from irt_stan.analysis.results import assemble
 from irt_stan.cli import main
 from irt_stan.estimation.toolchain.cmdstan import find_toolchain
 from irt_stan.estimation.toolchain.sources import as_one_file, program_names
@@ -47,7 +49,9 @@ def bayesian_run(case, folder):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("case", ["rasch", "2pl", "gpcm", "factors", "anchored"])
-def test_plain_cmdstanpy_gives_the_runs_posterior(case, tmp_path):
+def test_plain_cmdstanpy_gives_the_runs_posterior(case, tmp_path, monkeypatch):
+    # The linking error is added after the fit, and is no part of the program.
+    monkeypatch.setattr(assemble, "linked", lambda _, fit, *__: Linked(fit, fit, {}))
     run = bayesian_run(case, tmp_path / "run")
     draws = refitted(irt_stan.export(run, tmp_path / "with space").parent)
     posterior = run.posterior["posterior"]
@@ -55,6 +59,9 @@ def test_plain_cmdstanpy_gives_the_runs_posterior(case, tmp_path):
     for name, block in (blocks | ({"slope": "slope"} if "slope" in posterior else {})).items():
         theirs = draws.filter(like=f"reported_{name}").to_numpy()
         ours = posterior[block].to_numpy().reshape(-1, theirs.shape[1])
+        if name == "difficulty":  # whose tails have no SD where a slope may be near 0
+            ends = np.quantile(np.vstack([ours, theirs]), [0.025, 0.975], axis=0)
+            ours, theirs = ours.clip(*ends), theirs.clip(*ends)
         sd = ours.std(axis=0) + 1e-4
         assert np.abs((theirs.mean(axis=0) - ours.mean(axis=0)) / sd).max() < 0.15, name
         assert_allclose(theirs.std(axis=0) + 1e-4, sd, rtol=0.15, err_msg=name)

@@ -122,7 +122,7 @@ def test_failed_replicates_are_counted_and_the_report_can_name_nobody(source, mo
     assert (run.summary["replicates_used"], run.summary["shown_replicate"]) == (1, 2)
     assert run.tables["recovery"]["compared"][0] == run.summary["n_persons"]
     page = run.report_path.read_text()
-    assert "1 of 3 refits timed out" in page and "Reliability diagram" in page
+    assert "1 of 3 refits timed out" in page and "Observed against expected" in page
     assert "P001" not in page
     assert irt_stan.report(folder).read_text() == page
 

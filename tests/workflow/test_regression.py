@@ -66,7 +66,7 @@ def test_both_engines_find_the_same_coefficients(tmp_path):
     assert_allclose((marginal["coefficient"] - joint["coefficient"]) / joint["sd"], 0, atol=0.4)
     assert_allclose(marginal["sd"], joint["sd"], rtol=0.2)
     assert_allclose(runs[0].persons["theta"], runs[1].persons["theta"], atol=0.12)
-    assert irt_stan.report(runs[1].folder).read_text().count("What shifts ability") == 1
+    assert irt_stan.report(runs[1].folder).read_text().count("What shifts ability</h") == 1
 
 
 @pytest.mark.parametrize(

@@ -123,7 +123,7 @@ def test_a_script_needs_no_main_guard_and_the_report_repeats(tmp_path, table):
 
     result = irt_stan.Run(folder)
     page = result.report_path.read_text()
-    assert page.index(result.summary["conclusion"]) < page.index("<h2>")
+    assert page.index(result.summary["conclusion"]) < page.index("<h2")
     figures = {path.stem for path in (folder / "out" / "figures").iterdir()}
     assert figures == {"path_diagrams", "domain_map", "bic_by_unit", "bic_differences", "ridges"}
     fixed = {"unit", "structure", "status", "log_lik", "n_parameters", "bic"}
