@@ -17,7 +17,7 @@ from irt_stan.model.places import Cycle, Places, batches_of, in_cycles, in_runs
 from irt_stan.spec.fit import Priors
 from irt_stan.threads import in_threads
 
-_BATCH = 60_000
+_BATCH = 150_000  # with fewer, threads spend their time handing over the interpreter
 
 
 class Sample(NamedTuple):

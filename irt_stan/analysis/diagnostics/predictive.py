@@ -17,7 +17,7 @@ _MOST_BINS = 12
 _FEWEST_PER_BIN = 40
 _PIT_BINS = 20
 _CELLS_PER_SIDE = 20
-_AT_ONCE = 60_000
+_AT_ONCE = 150_000
 
 type Table = Callable[[Floats, Expectation], pd.DataFrame]
 
