@@ -172,7 +172,7 @@ class Derivatives:
         spread = {key: self._spread(key, *section.owners) for key in changes}
         far, linear = np.abs(theta).argmax(), section.is_linear
         of_gains = sum(
-            own[linear, far, None] / theta[far] * spread[key][linear].toarray()
+            sparse.diags_array(own[linear, far] / theta[far]) @ spread[key][linear]
             for key, own in changes.items()
         )
         for form, population, covariance in Knots(self.quadrature, at).covariances():
@@ -181,7 +181,8 @@ class Derivatives:
             of_prior = self._by_prior(at, np.eye(len(theta)), np.full(len(theta), population))
             by_node[:, -of_prior.shape[1] :] += of_prior
             root, pivots, rank, _ = lapack.dpstrf(np.nan_to_num(covariance))  # as it is singular
-            yield np.triu(root)[:rank] @ np.vstack([of_gains, by_node])[pivots - 1]
+            root = np.triu(root)[:rank].take(np.argsort(pivots), axis=1)
+            yield root[:, : -len(theta)] @ of_gains + root[:, -len(theta) :] @ by_node
 
     def _scorer(
         self, number: int, values: ItemValues, at: Parameters
