@@ -25,7 +25,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # Arrow's own allocator reserves a gigabyte at once, which counts against a cap on memory.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     if arguments is None:
-        gc.set_threshold(100_000)  # imports and plots make many objects, and little garbage
+        gc.set_threshold(500_000)  # imports and plots make many objects, and little garbage
         atexit.register(gc.freeze)  # or Python spends a second on them as it exits
         _reuse_freed_memory()
         # The threads are our own. BLAS's would only spin as it loads, and hold memory.
