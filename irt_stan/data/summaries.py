@@ -131,7 +131,7 @@ def _subtotals(x: Floats) -> Iterator[tuple[int, int, int]]:
 
 
 def _moments(x: Floats) -> Floats:
-    return np.stack([np.isfinite(x), np.nan_to_num(x), np.nan_to_num(x) ** 2])
+    return np.stack([np.isfinite(x), filled := np.nan_to_num(x), filled**2])
 
 
 class _Others:

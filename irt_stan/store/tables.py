@@ -3,6 +3,8 @@
 import csv
 import io
 import re
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +17,11 @@ from irt_stan.errors import InputError
 
 _FORMULA = re.compile(r"^(?![+-]?\d*\.?\d+([eE][+-]?\d+)?\Z)(?='*[=+\-@\t\r])")
 _GUARDED = re.compile(r"^'(?='*[=+\-@\t\r])")
-_FIRST_MARKS = "['=+\\-@\t\r]"  # of all that either matches
+_guarded, _unguarded = partial(_FORMULA.sub, "'"), partial(_GUARDED.sub, "")
+_FIRST_MARKS = "^['=+\\-@\t\r]"  # of all that either matches
 _TYPES = {"i": "Int64", "u": "Int64", "f": "float64", "b": "bool"}
+_WORDS = pa.array(["", "True", "False"], pa.large_string())
+_WORDS_AS_NUMBERS = pa.array(["nan", "1", "0"], pa.large_string())
 
 
 def write_table(path: Path, table: pd.DataFrame) -> dict[str, str]:
@@ -26,11 +31,13 @@ def write_table(path: Path, table: pd.DataFrame) -> dict[str, str]:
 
 
 def as_csv(table: pd.DataFrame) -> str:
-    guarded = _with_text_changed(table, _number_types(table), _FORMULA, "'")
+    columns = (
+        own if own.dtype.kind in _TYPES else _changed(own, _guarded) for _, own in table.items()
+    )
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(guarded.columns)
-    writer.writerows(zip(*(_as_cells(column) for _, column in guarded.items()), strict=True))
+    writer.writerow(map(_guarded, table.columns))
+    writer.writerows(zip(*map(_as_cells, columns), strict=True))
     return text.getvalue()
 
 
@@ -50,49 +57,49 @@ def _number_types(table: pd.DataFrame) -> dict[str, str]:
 
 def read_table(path: Path, types: dict[str, str]) -> pd.DataFrame:
     try:
-        text = _cells(path.read_bytes())
-        table = dict(_with_text_changed(text, types, _GUARDED, "").items())
-        for name, kind in types.items():
-            table[name] = _as_numbers(table[name], kind)
-    except (OSError, ValueError, KeyError, TypeError) as error:
+        cells = _cells(path.read_bytes())
+        table = dict(zip(map(_unguarded, cells.column_names), cells.columns, strict=True))
+        numbers = {name: _as_numbers(table[name], kind) for name, kind in types.items()}
+    except (OSError, ValueError, KeyError, TypeError, csv.Error) as error:
         raise InputError(
             f"{path} is missing or has been changed ({error}). Run again with --force."
         ) from None
-    return pd.DataFrame(table, copy=False)
-
-
-def _cells(content: bytes) -> pd.DataFrame:
-    """All as text. Arrow's reader is several times as fast as pandas' own."""
-    how = {
-        "read_options": arrow_csv.ReadOptions(use_threads=False),
-        "parse_options": arrow_csv.ParseOptions(newlines_in_values=True),
+    columns = {
+        name: numbers[name] if name in types else _changed(pd.Series(own, dtype="str"), _unguarded)
+        for name, own in table.items()
     }
-    names = arrow_csv.open_csv(pa.BufferReader(content), **how).schema.names
-    as_text = arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string()))
-    return arrow_csv.read_csv(pa.BufferReader(content), **how, convert_options=as_text).to_pandas()
+    return pd.DataFrame(columns, copy=False)
 
 
-def _as_numbers(text: pd.Series, kind: str) -> pd.Series:
-    cells = pa.array(text)
-    for word, number in {"": "nan", "True": "1", "False": "0"}.items():
-        if pc.any(is_word := pc.equal(cells, word)).as_py():
-            cells = pc.if_else(is_word, number, cells)
-    numbers = cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
+def _cells(content: bytes) -> pa.Table:
+    """All as text. Arrow's reader is several times as fast as pandas' own."""
+    rows = csv.reader(io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", newline=""))
+    names = next(filter(None, rows), [])
+    return arrow_csv.read_csv(
+        pa.BufferReader(content),
+        arrow_csv.ReadOptions(use_threads=False),
+        arrow_csv.ParseOptions(newlines_in_values=True),
+        arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+    )
+
+
+def _as_numbers(cells: pa.ChunkedArray, kind: str) -> pd.Series:
+    words = pc.index_in(cells, _WORDS)
+    if words.null_count < len(cells):
+        cells = pc.coalesce(_WORDS_AS_NUMBERS.take(words), cells)
+    numbers = cells.cast(pa.float64()).to_numpy()
     whole = "Int64" if np.isnan(numbers).any() else "int64"
     return pd.Series(numbers).astype(pd.api.types.pandas_dtype(whole if kind == "Int64" else kind))
 
 
-def _with_text_changed(
-    table: pd.DataFrame, types: dict[str, str], pattern: re.Pattern[str], replacement: str
-) -> pd.DataFrame:
-    changed = table.copy(deep=False)
-    for name in (name for name in table.columns if name not in types):
-        if (text := table[name]).dtype != "str" or text.str.match(_FIRST_MARKS).any():
-            text = text.fillna("")
-            changed[name] = text.map(
-                {word: pattern.sub(replacement, word) for word in text.unique()}
-            )
-    return changed.rename(columns=lambda name: pattern.sub(replacement, name))
+def _changed(text: pd.Series, change: Callable[[str], str]) -> pd.Series:
+    if (
+        text.dtype == "str"
+        and not pc.any(pc.match_substring_regex(pa.array(text), _FIRST_MARKS)).as_py()
+    ):
+        return text
+    text = text.fillna("")
+    return text.map({word: change(word) for word in text.unique()})
 
 
 def csv_path(given: str | Path) -> Path:

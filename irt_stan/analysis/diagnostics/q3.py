@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from irt_stan.analysis.diagnostics.wide import Wide
+from irt_stan.analysis.diagnostics.wide import Block, Wide
 from irt_stan.arrays import Floats, Ints, Mask, ratio
 from irt_stan.model.places import Places
 
@@ -38,15 +38,15 @@ class Pairs:
         residual = item.each(np.subtract, residual, item.mean(residual))
         residual = item.each(np.divide, residual, np.sqrt(item.mean(residual**2) + 1e-60))
 
-        def products(rows: range) -> Floats:
-            block = wide.block(residual, rows)
-            square = block * block
+        def products(block: Block) -> Floats:
+            table = block.table(residual)
+            square = table * table
             if wide.is_complete:
-                sums = [own.sum(axis=0)[:, None] for own in (block, square)]
+                sums = [own.sum(axis=0)[:, None] for own in (table, square)]
             else:
-                answered = wide.block(self._ones, rows)
-                sums = [own.T @ answered for own in (block, square)]
-            return np.array(np.broadcast_arrays(block.T @ block, *sums, square.T @ square), float)
+                answered = block.table(self._ones)
+                sums = [own.T @ answered for own in (table, square)]
+            return np.array(np.broadcast_arrays(table.T @ table, *sums, square.T @ square), float)
 
         sums = wide.total(products)
         row, column = self._at

@@ -1,19 +1,26 @@
 """Values of responses as a wide matrix, a few thousand rows at a time."""
 
-import operator
 from collections.abc import Callable
-from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from irt_stan.arrays import Floats, starts
+from irt_stan.arrays import Floats, Ints, starts
 from irt_stan.model.places import Cycle, Places
 from irt_stan.threads import in_threads
 
 MOST_COLUMNS = 1000
 _CELLS_PER_BLOCK = 300_000
+
+
+class Block(NamedTuple):
+    """Some rows, and those of the columns that they fill. `table` lays out their values."""
+
+    rows: Ints
+    columns: Ints
+    table: Callable[[Floats], NDArray[np.float32]]
 
 
 class Wide:
@@ -25,49 +32,78 @@ class Wide:
     """
 
     def __init__(self, row: Places, column: Places, least: int) -> None:
-        self.is_complete, self._height = isinstance(column, Cycle), row.size
-        cells = column.count
+        self.is_complete, cells = isinstance(column, Cycle), column.count
         if not self.is_complete:
             places = row.index.astype(np.int32), column.index.astype(np.int32)
             repeats = sparse.csr_array((np.ones(len(row.index), dtype=np.float32), places))
             cells = np.bincount(repeats.indices, minlength=column.size)
         eligible = np.flatnonzero(cells >= least)
-        self.n_eligible, self._every = len(eligible), max(1, -(-len(eligible) // MOST_COLUMNS))
-        self.columns = eligible[:: self._every]
-        if not self.is_complete:
+        self.n_eligible, every = len(eligible), max(1, -(-len(eligible) // MOST_COLUMNS))
+        self.columns = eligible[::every]
+        height = max(_CELLS_PER_BLOCK // max(len(self.columns), 1), len(self.columns))
+        parts = [slice(at, at + height) for at in range(0, row.size, height)]
+        if self.is_complete:
+            self._blocks = [_of_table(row.size, column.size, own, every) for own in parts]
+        else:
             position = np.full(column.size, -1, dtype=np.int32)
             position[self.columns] = np.arange(len(self.columns))
-            order = np.argsort(row.index, kind="stable").astype(np.int32)
-            self._used = order[position[column.index[order]] >= 0]
-            self._share = 1 / repeats[places][self._used]
-            self._position = position[column.index[self._used]]
-            self._starts = starts(np.bincount(row.index[self._used], minlength=row.size))
+            self._blocks = _of_like_rows(row, position[column.index], 1 / repeats[places], parts)
 
-    def total[Sum](self, of_block: Callable[[range], Sum]) -> Sum:
-        """Over blocks of rows."""
-        height = max(_CELLS_PER_BLOCK // len(self.columns), len(self.columns))
-        blocks = [range(self._height)[at : at + height] for at in range(0, self._height, height)]
-        return reduce(operator.iadd, in_threads(of_block, blocks))
+    def total(self, of_block: Callable[[Block], Floats]) -> Floats:
+        """Over the blocks, of arrays whose last two axes are a block's columns."""
+        width, total = len(self.columns), np.zeros(0)
+        for block, part in zip(self._blocks, in_threads(of_block, self._blocks), strict=True):
+            total = total if total.size else np.zeros((*part.shape[:-2], width, width), part.dtype)
+            if len(block.columns) == width:
+                total += part
+            else:
+                total[..., block.columns[:, None], block.columns] += part
+        return total
 
-    def block(self, values: Floats, rows: range) -> NDArray[np.float32]:
-        if self.is_complete:
-            table = values.reshape(self._height, -1)[rows.start : rows.stop, :: self._every]
-            return np.ascontiguousarray(table, dtype=np.float32)
-        ends = self._starts[rows.start : rows.stop + 1]
-        own, shape = slice(ends[0], ends[-1]), (len(rows), len(self.columns))
-        cells = values[self._used[own]].astype(np.float32, copy=False) * self._share[own]
-        return sparse.csr_array((cells, self._position[own], ends - ends[0]), shape).toarray()
-
-    def grams(self, values: Floats, count: int) -> NDArray[np.float32]:
+    def grams(self, values: Floats, count: int) -> Floats:
         """The `gram` of each of `count` sets of rows, which are dealt out in turn."""
 
-        def of_block(rows: range) -> NDArray[np.float32]:
-            block = self.block(values, rows)
-            dealt = (block[(number - rows.start) % count :: count] for number in range(count))
+        def of_block(block: Block) -> Floats:
+            table = block.table(values)
+            dealt = (table[block.rows % count == number] for number in range(count))
             return np.array([own.T @ own for own in dealt])
 
         return self.total(of_block)
 
     def gram(self, values: Floats) -> Floats:
         """The sum over rows of the product of every two columns."""
-        return self.total(lambda rows: ((own := self.block(values, rows)).T @ own).astype(float))
+        return self.total(lambda block: ((own := block.table(values)).T @ own).astype(float))
+
+
+def _of_table(height: int, width: int, rows: slice, every: int) -> Block:
+    def table(values: Floats) -> NDArray[np.float32]:
+        return np.ascontiguousarray(values.reshape(height, -1)[rows, ::every], dtype=np.float32)
+
+    return Block(np.arange(*rows.indices(height)), np.arange(-(-width // every)), table)
+
+
+def _of_like_rows(row: Places, position: Ints, share: Floats, parts: list[slice]) -> list[Block]:
+    """Those who took one booklet go together, so that a block has few of the columns.
+
+    `position` is each response's column, or -1.
+    """
+    order = np.argsort(row.mean(1.0 * position), kind="stable")
+    rank = np.argsort(order).astype(np.int32)[row.index]
+    used = np.argsort(rank, kind="stable").astype(np.int32)
+    used = used[position[used] >= 0]
+    first = starts(np.bincount(rank[used], minlength=row.size))
+
+    def block(rows: slice) -> Block:
+        ends = first[rows.start : rows.stop + 1]
+        own = used[ends[0] : ends[-1]]
+        is_filled = np.bincount(position[own]) > 0
+        place, shares = (is_filled.cumsum(dtype=np.int32) - 1)[position[own]], share[own]
+        shape = len(ends) - 1, int(is_filled.sum())
+
+        def table(values: Floats) -> NDArray[np.float32]:
+            cells = values[own].astype(np.float32, copy=False) * shares
+            return sparse.csr_array((cells, place, ends - ends[0]), shape).toarray()
+
+        return Block(order[rows], np.flatnonzero(is_filled), table)
+
+    return [*map(block, parts)]

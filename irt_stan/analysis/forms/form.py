@@ -79,11 +79,12 @@ def score_chances(items: Items, values: ItemValues, chosen: Ints, ability: Float
 
 def with_items_added(sums: Floats, chances: list[Floats]) -> Floats:
     """Lord and Wingersky's recursion. Each array is by ability and score."""
+    by_sum = sums.T  # so that each step adds whole rows
     for own in chances:
-        before, sums = sums, np.zeros((len(sums), sums.shape[1] + own.shape[1] - 1))
-        for score, chance in enumerate(own.T):
-            sums[:, score : score + before.shape[1]] += chance[:, None] * before
-    return sums
+        before, by_sum = by_sum, np.zeros((len(by_sum) + own.shape[1] - 1, len(sums)))
+        for score, chance in enumerate(own.T.copy()):
+            by_sum[score : score + len(before)] += chance * before
+    return by_sum.T
 
 
 def by_item(items: Items, chosen: Ints, chances: Floats) -> list[Floats]:

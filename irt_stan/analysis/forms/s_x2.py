@@ -92,12 +92,15 @@ def _pearson(cells: Floats, categories: int) -> tuple[float, int]:
 
 
 def _with_scores_merged(row: Floats) -> Floats:
-    width = row.shape[1]
-    while row.shape[1] > 2 and row[1].min() < _LEAST_EXPECTED:
-        at, row = int(row[1].argmin()), row.copy()
-        row[:, _smaller_neighbour(list(row[1]), at)] += row[:, at]
-        row = np.delete(row, at, axis=1)
-    return np.pad(row, ((0, 0), (0, width - row.shape[1]))) if row.shape[1] < width else row
+    if (width := row.shape[1]) <= 2:
+        return row
+    observed, expected = row.tolist()
+    while len(expected) > 2 and (least := min(expected)) < _LEAST_EXPECTED:
+        into = _smaller_neighbour(expected, at := expected.index(least))
+        for own in (observed, expected):
+            own[into] += own[at]
+            del own[at]
+    return np.array([own + [0] * (width - len(own)) for own in (observed, expected)])
 
 
 def _smaller_neighbour(sizes: list[float], at: int) -> int:
