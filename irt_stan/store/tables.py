@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
+from irt_stan import limits
 from irt_stan.errors import InputError
 
 _FORMULA = re.compile(r"^(?![+-]?\d*\.?\d+([eE][+-]?\d+)?\Z)(?='*[=+\-@\t\r])")
@@ -73,8 +74,11 @@ def read_table(path: Path, types: dict[str, str]) -> pd.DataFrame:
 
 def _cells(content: bytes) -> pa.Table:
     """All as text. Arrow's reader is several times as fast as pandas' own."""
+    csv.field_size_limit(limits.MOST_BYTES)
     rows = csv.reader(io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", newline=""))
     names = next(filter(None, rows), [])
+    if len({*names}) < len(names):
+        raise ValueError("two columns have one name")
     return arrow_csv.read_csv(
         pa.BufferReader(content),
         arrow_csv.ReadOptions(use_threads=False),

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from irt_stan.errors import InputError
 from irt_stan.store.tables import as_csv, read_table, write_table
 
 AWKWARD = [
@@ -55,3 +56,14 @@ def test_numbers_are_written_as_pandas_writes_them():
     table = pd.DataFrame({"x": numbers, "name": "nan", "single": numbers.astype(np.float32)})
     for part in (table, table[["x"]], table[:0]):
         assert as_csv(part) == part.to_csv(index=False, float_format="%.7g", lineterminator="\n")
+
+
+def test_a_very_long_name_loads(tmp_path):
+    table, path = pd.DataFrame({"a" * 140_000: ["01"]}), tmp_path / "t.csv"
+    assert read_table(path, write_table(path, table)).equals(table)
+
+
+def test_a_repeated_name_is_refused(tmp_path):
+    (path := tmp_path / "t.csv").write_text("a,b,a\n1,2,3\n")
+    with pytest.raises(InputError, match="two columns have one name"):
+        read_table(path, {"b": "Int64"})
