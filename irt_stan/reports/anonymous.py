@@ -8,6 +8,7 @@ from irt_stan.analysis.comparison.disclosure import personal_values
 from irt_stan.data.ids import id_labels
 from irt_stan.data.table import find_column
 from irt_stan.model.blocks import BLOCKS
+from irt_stan.reports.labels import id_columns
 from irt_stan.reports.redaction import STRUCK, redacted
 from irt_stan.store.outputs import Outputs
 
@@ -70,12 +71,8 @@ def _by_factor(tables: Tables, new: dict[str, str]) -> dict[str, str]:
     return {f"{a}: {f}": f"{b}: {f}" for a, b in new.items() for f in factors} or new
 
 
-def _ids(table: pd.DataFrame, first_other: str) -> pd.DataFrame:
-    return table.iloc[:, : list(table.columns).index(first_other)]
-
-
 def _labels(table: pd.DataFrame, first_other: str) -> pd.Series:
-    return pd.Series(id_labels(_ids(table, first_other)), index=table.index)
+    return pd.Series(id_labels(id_columns(table, first_other)), index=table.index)
 
 
 def _rename(
@@ -99,7 +96,7 @@ def _column(persons: pd.DataFrame, name: str) -> tuple[pd.Series, set[str]]:
     """Its values, if it is the persons', and those of them that single a person out."""
     found = find_column(persons, f"{name}_given") or find_column(persons, name)
     column = persons[found].astype("str") if found else pd.Series(dtype="str")
-    return column, personal_values(_ids(persons, "theta"), column) if found else set()
+    return column, personal_values(id_columns(persons, "theta"), column) if found else set()
 
 
 def _number_levels(tables: Tables, persons: pd.DataFrame) -> None:
@@ -128,7 +125,8 @@ def _number_raters(tables: Tables, persons: pd.DataFrame) -> None:
     """Where persons mark each other, a rater's name is a person's."""
     if (raters := tables.get("raters")) is None:
         return
-    if raters["rater"].isin({*_labels(persons, "theta"), *_ids(persons, "theta").stack()}).any():
+    of_persons = {*_labels(persons, "theta"), *id_columns(persons, "theta").stack()}
+    if raters["rater"].isin(of_persons).any():
         tables["raters"] = raters = raters.sort_values("severity", ascending=False, kind="stable")
         new = {name: f"Rater {n}" for n, name in enumerate(raters["rater"], 1)}
         _rename(tables, "raters", ["rater"], new)

@@ -18,7 +18,11 @@ def p_value(value: float | None) -> str:
     return "<0.001" if value is not None and value < 0.001 else number(value, 3)
 
 
+def id_columns(table: pd.DataFrame, first_other: str) -> pd.DataFrame:
+    """Those before `first_other`."""
+    return table.iloc[:, : list(table.columns).index(first_other)]
+
+
 def person_labels(table: pd.DataFrame, first_other: str) -> pd.Series:
-    """From the id columns, which are those before `first_other`."""
-    columns = (table.iloc[:, at].tolist() for at in range(list(table.columns).index(first_other)))
+    columns = (own.tolist() for _, own in id_columns(table, first_other).items())
     return pd.Series([*map(" / ".join, zip(*columns, strict=True))], index=table.index)

@@ -13,13 +13,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from irt_stan import limits
 from irt_stan.errors import InputError
 
 _FORMULA = re.compile(r"^(?![+-]?\d*\.?\d+([eE][+-]?\d+)?\Z)(?='*[=+\-@\t\r])")
 _GUARDED = re.compile(r"^'(?='*[=+\-@\t\r])")
 _guarded, _unguarded = partial(_FORMULA.sub, "'"), partial(_GUARDED.sub, "")
-_FIRST_MARKS = "^['=+\\-@\t\r]"  # of all that either matches
+_FIRST_MARKS = "['=+\\-@\t\r]"  # of all that either matches
 _TYPES = {"i": "Int64", "u": "Int64", "f": "float64", "b": "bool"}
 _WORDS = pa.array(["", "True", "False"], pa.large_string())
 _WORDS_AS_NUMBERS = pa.array(["nan", "1", "0"], pa.large_string())
@@ -61,7 +60,7 @@ def read_table(path: Path, types: dict[str, str]) -> pd.DataFrame:
         cells = _cells(path.read_bytes())
         table = dict(zip(map(_unguarded, cells.column_names), cells.columns, strict=True))
         numbers = {name: _as_numbers(table[name], kind) for name, kind in types.items()}
-    except (OSError, ValueError, KeyError, TypeError, csv.Error) as error:
+    except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(
             f"{path} is missing or has been changed ({error}). Run again with --force."
         ) from None
@@ -74,17 +73,12 @@ def read_table(path: Path, types: dict[str, str]) -> pd.DataFrame:
 
 def _cells(content: bytes) -> pa.Table:
     """All as text. Arrow's reader is several times as fast as pandas' own."""
-    csv.field_size_limit(limits.MOST_BYTES)
-    rows = csv.reader(io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", newline=""))
-    names = next(filter(None, rows), [])
+    how = arrow_csv.ReadOptions(use_threads=False), arrow_csv.ParseOptions(newlines_in_values=True)
+    names = arrow_csv.open_csv(pa.BufferReader(content), *how).schema.names
     if len({*names}) < len(names):
         raise ValueError("two columns have one name")
-    return arrow_csv.read_csv(
-        pa.BufferReader(content),
-        arrow_csv.ReadOptions(use_threads=False),
-        arrow_csv.ParseOptions(newlines_in_values=True),
-        arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
-    )
+    as_text = arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string()))
+    return arrow_csv.read_csv(pa.BufferReader(content), *how, as_text)
 
 
 def _as_numbers(cells: pa.ChunkedArray, kind: str) -> pd.Series:
@@ -97,10 +91,7 @@ def _as_numbers(cells: pa.ChunkedArray, kind: str) -> pd.Series:
 
 
 def _changed(text: pd.Series, change: Callable[[str], str]) -> pd.Series:
-    if (
-        text.dtype == "str"
-        and not pc.any(pc.match_substring_regex(pa.array(text), _FIRST_MARKS)).as_py()
-    ):
+    if text.dtype == "str" and not text.str.match(_FIRST_MARKS).any():
         return text
     text = text.fillna("")
     return text.map({word: change(word) for word in text.unique()})
